@@ -1,0 +1,62 @@
+"""The `fid-kg` command. Each subcommand's module is imported only when it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+from cyclopts.config import Yaml
+
+from fid_kg.errors import UserError
+
+COMMANDS = {
+    "demo": "Run the whole pipeline on a small built-in sample.",
+    "download": "Fetch an official data set.",
+    "index": "Build an index from graph files and passages.",
+    "link": "Find the entities that questions mention.",
+    "retrieve": "Find each question's facts.",
+    "preprocess": "Turn questions into examples for training and evaluation.",
+    "train": "Train a reader.",
+    "train-retriever": "Learn multi-hop retrieval from questions and answers.",
+    "evaluate": "Score a reader and write its predictions.",
+    "compare": "Compare evaluations, with paired intervals and a report.",
+    "ask": "Answer one question and show the evidence.",
+    "chat": "Talk to a graph in the terminal.",
+    "serve": "Serve the chat page and the HTTP API.",
+    "import-fid": "Convert a checkpoint of the original FiD code.",
+    "export": "Write a graph-free run as a stock T5.",
+}
+
+app = App(
+    name="fid-kg",
+    help="Question answering over knowledge graphs and text.",
+    default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    result_action="return_value",
+)
+for _position, (_name, _summary) in enumerate(COMMANDS.items()):
+    app.command(f"fid_kg.cli.{_name.replace('-', '_')}:run", name=_name, help=_summary, sort_key=_position)
+
+
+@app.meta.default
+def _with_config(
+    *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    config: Annotated[Path | None, Parameter(help="YAML file of options; the command line wins.")] = None,
+) -> None:
+    app.config = Yaml(config, must_exist=True, use_commands_as_keys=False) if config else ()
+    app(tokens)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        app.meta(arguments)
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)

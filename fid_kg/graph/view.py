@@ -1,0 +1,104 @@
+"""The one way to read a graph.
+
+Entities are numbered by falling degree, then by id. A *slot* is a relation with a direction: `2 * relation`
+leads from head to tail and `2 * relation + 1` leads back. Each entity's edges are sorted by slot and then by
+neighbour, so the first neighbours in a slot are its most prominent, whatever the order of the user's file.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fid_kg.graph.store import GraphStore
+
+Ints = NDArray[np.int64]
+
+
+class Slots(NamedTuple):
+    """One row for each slot of each entity asked for."""
+
+    source: Ints  # position in the entities asked for
+    slot: Ints
+    size: Ints  # how many neighbours it holds
+    handle: Ints  # opaque; `GraphView.follow` reads it
+
+    def take(self, rows: NDArray) -> "Slots":
+        return Slots(*(column[rows] for column in self))
+
+
+@dataclass(frozen=True)
+class GraphView:
+    _store: GraphStore
+
+    @property
+    def num_entities(self) -> int:
+        return len(self._store.entity_ids)
+
+    @property
+    def num_facts(self) -> int:
+        return len(self._store.neighbours) // 2
+
+    @property
+    def relation_ids(self) -> Sequence[str]:
+        return self._store.relation_ids
+
+    @property
+    def relation_labels(self) -> Sequence[str]:
+        return self._store.relation_labels
+
+    @property
+    def relation_aliases(self) -> Sequence[Sequence[str]]:
+        return self._store.relation_aliases
+
+    def find(self, entity_id: str) -> int | None:
+        """The number of the entity that has this id in the user's file."""
+        return self._store.find(entity_id)
+
+    def entity_id(self, entity: int) -> str:
+        return self._store.entity_ids[entity]
+
+    def label(self, entity: int) -> str:
+        return self._store.labels[entity]
+
+    def description(self, entity: int) -> str:
+        return self._store.descriptions[entity]
+
+    def degree(self, entities: ArrayLike) -> Ints:
+        store, entities = self._store, np.asarray(entities, np.int64)
+        return store.slot_starts[store.entity_starts[entities + 1]] - store.slot_starts[
+            store.entity_starts[entities]
+        ]
+
+    def slots(self, entities: ArrayLike) -> Slots:
+        """What can be followed from each entity. Its cost does not grow with a hub's degree."""
+        store, entities = self._store, np.asarray(entities, np.int64)
+        first = store.entity_starts[entities]
+        source, handle = _ranges(first, store.entity_starts[entities + 1] - first)
+        size = store.slot_starts[handle + 1] - store.slot_starts[handle]
+        return Slots(source, store.slot_ids[handle].astype(np.int64), size, handle)
+
+    def follow(self, slots: Slots, cap: ArrayLike | None = None) -> tuple[Ints, Ints]:
+        """The row of `slots` and the neighbour for each edge, keeping the `cap` most prominent in a slot."""
+        size = slots.size if cap is None else np.minimum(slots.size, cap)
+        row, position = _ranges(self._store.slot_starts[slots.handle], size)
+        return row, self._store.neighbours[position].astype(np.int64)
+
+    def slots_between(self, source: int, target: int) -> list[int]:
+        """The slots that lead from one entity to the other, by binary search."""
+        store = self._store
+        found = []
+        for handle in range(store.entity_starts[source], store.entity_starts[source + 1]):
+            neighbours = store.neighbours[store.slot_starts[handle] : store.slot_starts[handle + 1]]
+            position = neighbours.searchsorted(np.int32(target))
+            if position < len(neighbours) and neighbours[position] == target:
+                found.append(int(store.slot_ids[handle]))
+        return found
+
+
+def _ranges(starts: Ints, sizes: Ints) -> tuple[Ints, Ints]:
+    """Concatenate `range(start, start + size)` for each pair; also say which pair each value came from."""
+    owner = np.repeat(np.arange(len(starts)), sizes)
+    return owner, np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner]

@@ -1,0 +1,103 @@
+"""The records that pass between linking, retrieval and the readers.
+
+Everything that would give an answer away lives in `Gold`. Linking and retrieval take a `Question`, which has
+no way to reach it.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    id: str
+    title: str
+    text: str
+    score: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entity:
+    """A graph entity that a question mentions. The span is in characters, and -1 where it is unknown."""
+
+    id: str
+    label: str
+    start: int = -1
+    end: int = -1
+    score: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    id: str
+    label: str
+    score: float = 0.0  # 0 to 1: how likely retrieval thinks it that this node is an answer
+    linked: bool = False  # one of the question's entities
+
+
+@dataclass(frozen=True, slots=True)
+class Edge:
+    """A fact in the direction in which it is stored. `head` and `tail` are positions in `Subgraph.nodes`."""
+
+    head: int
+    relation: str
+    tail: int
+    score: float = 0.0  # 0 to 1: relevance to the question, comparable between questions
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """An edge as users see it, with labels for names."""
+
+    head: str
+    relation: str
+    tail: str
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
+class Subgraph:
+    """Edges are best first, and those of one path stand together, from the question's entity outward."""
+
+    nodes: tuple[Node, ...] = ()
+    edges: tuple[Edge, ...] = ()
+
+    def facts(self) -> list[Fact]:
+        nodes = self.nodes
+        return [Fact(nodes[e.head].label, e.relation, nodes[e.tail].label, e.score) for e in self.edges]
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """All that may be known at inference. None means "not given": it is then linked or retrieved."""
+
+    text: str
+    id: str = "0"
+    passages: tuple[Passage, ...] | None = None
+    entities: tuple[Entity, ...] | None = None  # from the user's own linker; `id` may also be a label
+    graph: Subgraph | None = None  # the question's own graph, such as an image's scene graph
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Gold:
+    """Annotations, for training targets and scoring only."""
+
+    answers: tuple[str, ...] = ()
+    target: str | None = None  # the string to train on, where a data set prefers one
+    entities: tuple[str, ...] | None = None
+    type: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict)  # JSON values that a data set's scorer needs
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A question with its evidence: what every reader reads."""
+
+    id: str
+    question: str
+    entities: tuple[Entity, ...] = ()
+    subgraph: Subgraph = Subgraph()
+    passages: tuple[Passage, ...] = ()
+    choices: tuple[str, ...] = ()
+    gold: Gold = field(default_factory=Gold)
