@@ -4,8 +4,21 @@ Everything that would give an answer away lives in `Gold`. Linking and retrieval
 no way to reach it.
 """
 
+import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
+
+
+@lru_cache(maxsize=8192)
+def readable(relation: str) -> str:
+    """A relation's name as words: `starred_actors`, `AtLocation` and `/film/film/genre` alike."""
+    name = re.sub(r"^<?\w+://.*[/#]|>$", "", relation)
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    words = re.sub(r"[\s_/.]+", " ", name).lower().split()
+    unrepeated = [word for position, word in enumerate(words) if word not in words[position + 1 :]]
+    is_path = "/" in name or "__" in name  # Freebase style, which repeats its domain in each part
+    return " ".join(unrepeated if is_path else words) or relation
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,3 +114,16 @@ class Example:
     passages: tuple[Passage, ...] = ()
     choices: tuple[str, ...] = ()
     gold: Gold = field(default_factory=Gold)
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """What a reader makes of an Example."""
+
+    text: str
+    confidence: float = 0.0  # the probability that the model gives its own output
+    passage_scores: tuple[float, ...] = ()  # each passage's share of the decoder's attention
+    answers: tuple[str, ...] = ()  # the answer and its peers in the graph, for questions that have many
+    citations: tuple[Fact, ...] = ()  # taken from the subgraph, never from the model's words
+    supported: bool = False  # whether the facts or passages hold the answer
+    input_tokens: int = 0
