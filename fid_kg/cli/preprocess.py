@@ -1,0 +1,42 @@
+"""`fid-kg preprocess`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from fid_kg.config.questions import PreprocessConfig, QuestionsConfig
+from fid_kg.config.retrieval import RetrievalConfig
+
+
+def run(
+    questions: str,
+    *,
+    out: Path,
+    index: Path | None = None,
+    reading: Annotated[QuestionsConfig | None, Parameter(name="*")] = None,
+    retrieval: Annotated[RetrievalConfig | None, Parameter(name="*")] = None,
+    running: Annotated[PreprocessConfig | None, Parameter(name="*")] = None,
+) -> None:
+    """Turn questions into examples for training and evaluation.
+
+    Parameters
+    ----------
+    questions
+        A file, or the name of a Hugging Face data set.
+    out
+        The folder to write. The same command resumes after an interruption.
+    index
+        Where entities, facts and missing passages are looked up.
+    """
+    from preprocess.prepare import prepare
+
+    examples = prepare(
+        questions,
+        out,
+        index=index,
+        questions=reading or QuestionsConfig(),
+        retrieval=retrieval or RetrievalConfig(),
+        config=running or PreprocessConfig(),
+    )
+    print(f"{len(examples):,} examples in {out}")
