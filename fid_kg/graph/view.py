@@ -68,9 +68,10 @@ class GraphView:
 
     def degree(self, entities: ArrayLike) -> Ints:
         store, entities = self._store, np.asarray(entities, np.int64)
-        return store.slot_starts[store.entity_starts[entities + 1]] - store.slot_starts[
-            store.entity_starts[entities]
-        ]
+        return (
+            store.slot_starts[store.entity_starts[entities + 1]]
+            - store.slot_starts[store.entity_starts[entities]]
+        )
 
     def slots(self, entities: ArrayLike) -> Slots:
         """What can be followed from each entity. Its cost does not grow with a hub's degree."""

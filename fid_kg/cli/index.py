@@ -1,0 +1,32 @@
+"""`fid-kg index`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from fid_kg.config.index import IndexConfig
+
+_DEFAULTS = IndexConfig()
+
+
+def run(
+    *graphs: Path,
+    out: Path,
+    passages: list[Path] | None = None,
+    options: Annotated[IndexConfig, Parameter(name="*")] = _DEFAULTS,
+) -> None:
+    """Build an index from graph files and passages.
+
+    Parameters
+    ----------
+    graphs
+        Files or folders: delimited triples, node and edge tables, Parquet, JSON, RDF, Wikidata5m or ConceptNet.
+    out
+        The folder to write. An index that is already there is replaced once the new one is whole.
+    passages
+        A JSONL, CSV, TSV or Parquet file with id, title and text. Repeat it for several files.
+    """
+    from fid_kg.index.build import build_index
+
+    print(build_index(graphs, out, passages=passages, config=options).summary())

@@ -1,0 +1,36 @@
+"""How graph files and passages are read into an index."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+GraphFormat = Literal[
+    "auto", "delimited", "parquet", "jsonl", "json", "ntriples", "nquads", "turtle", "trig", "rdfxml",
+    "conceptnet", "wikidata5m",
+]  # fmt: skip
+PassageSearch = Literal["bm25", "dense", "hybrid"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexConfig:
+    format: GraphFormat = "auto"
+    """The layout of the graph files, when their names and first lines do not make it plain."""
+    delimiter: str | None = None
+    """The character between the fields of a graph file, or "tab" or "space". Default: found from the file."""
+    header: bool | None = None
+    """Whether a delimited graph file starts with column names. Default: found from the file."""
+    columns: str | None = None
+    """The head, relation and tail columns, by name or counted from 1: "from,kind,to" or "1,3,2"."""
+    language: str = "en"
+    """The language kept from ConceptNet and RDF and used to stem passages. Several: "en,fr". Any: "all"."""
+    common_nouns: bool | None = None
+    """Link ordinary words as well as names. Default: on for ConceptNet."""
+    passage_search: PassageSearch = "bm25"
+    """How passages are found. Dense and hybrid embed every passage, which is slow without a GPU."""
+    passage_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """The sentence-transformers model of dense and hybrid search."""
+
+    @property
+    def languages(self) -> list[str] | None:
+        """In order of preference; None stands for all."""
+        codes = self.language.lower().replace(",", " ").split()
+        return None if "all" in codes or not codes else codes

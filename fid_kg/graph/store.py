@@ -1,0 +1,58 @@
+"""The arrays of a graph, in memory or memory-mapped. Read them through `GraphView`."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fid_kg.folders import write_json
+from fid_kg.graph.strings import StringTable, load_array
+
+_ARRAYS = ("entity_starts", "slot_starts", "slot_ids", "neighbours", "id_order", "datatypes")
+_STRINGS = ("entity_ids", "labels", "descriptions")
+_LISTS = ("relation_ids", "relation_labels", "relation_aliases", "datatype_names")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GraphStore:
+    """Two levels of CSR: an entity owns a run of slots, and a slot a run of neighbours."""
+
+    entity_starts: NDArray[np.int64]  # [entities + 1] into slot_ids and slot_starts
+    slot_starts: NDArray[np.int64]  # [slots + 1] into neighbours
+    slot_ids: NDArray[np.int32]  # [slots] 2 * relation, plus 1 where it leads from tail to head
+    neighbours: NDArray[np.int32]  # [2 * facts]
+    id_order: NDArray[np.int32]  # [entities] their numbers, sorted by id
+    datatypes: NDArray[np.int32]  # [entities] into datatype_names; -1 for what is not a literal
+    entity_ids: StringTable
+    labels: StringTable
+    descriptions: StringTable
+    relation_ids: Sequence[str]
+    relation_labels: Sequence[str]
+    relation_aliases: Sequence[Sequence[str]]
+    datatype_names: Sequence[str]
+
+    def find(self, entity_id: str) -> int | None:
+        order = self.id_order.data
+        position = bisect_left(order, entity_id, key=self.entity_ids.__getitem__)
+        if position < len(order) and self.entity_ids[order[position]] == entity_id:
+            return order[position]
+        return None
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        for name in _ARRAYS:
+            np.save(folder / f"{name}.npy", getattr(self, name))
+        for name in _STRINGS:
+            getattr(self, name).save(folder, name)
+        write_json(folder / "schema.json", {name: getattr(self, name) for name in _LISTS})
+
+    @classmethod
+    def open(cls, folder: Path) -> "GraphStore":
+        fields = json.loads((folder / "schema.json").read_bytes())
+        fields |= {name: load_array(folder / f"{name}.npy") for name in _ARRAYS}
+        fields |= {name: StringTable.open(folder, name) for name in _STRINGS}
+        return cls(**fields)

@@ -1,0 +1,106 @@
+"""Millions of strings without a Python object for each."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+_MIN_PENDING_BYTES = 192 << 20
+
+
+def text_array(values: Iterable[str | None]) -> pa.Array:
+    return pa.array(values, pa.large_string())
+
+
+def joined(chunks: Iterable[pa.Array]) -> pa.Array:
+    return pa.concat_arrays([text_array([]), *(chunk.cast(pa.large_string()) for chunk in chunks)])
+
+
+def mask(flags: pa.Array) -> NDArray[np.bool_]:
+    """Arrow's booleans as NumPy's, with null as false."""
+    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def load_array(path: Path) -> NDArray:
+    # A plain view of the map: np.memmap's own indexing costs microseconds a call.
+    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+
+
+class StringTable:
+    """UTF-8 bytes laid end to end, and the offset at which each string starts."""
+
+    def __init__(self, offsets: NDArray[np.int64], data: NDArray[np.uint8]) -> None:
+        self._offsets, self._data = offsets.data, data.data
+
+    @classmethod
+    def of(cls, strings: pa.Array) -> "StringTable":
+        _, offsets, data = strings.cast(pa.large_string()).buffers()
+        starts = np.frombuffer(offsets, np.int64)[strings.offset : strings.offset + len(strings) + 1]
+        return cls(starts, np.frombuffer(data or b"", np.uint8)[: starts[-1]])
+
+    @classmethod
+    def open(cls, folder: Path, name: str) -> "StringTable":
+        return cls(load_array(folder / f"{name}.offsets.npy"), load_array(folder / f"{name}.utf8.npy"))
+
+    def save(self, folder: Path, name: str) -> None:
+        np.save(folder / f"{name}.offsets.npy", self._offsets)
+        np.save(folder / f"{name}.utf8.npy", self._data)
+
+    def to_arrow(self) -> pa.Array:
+        return pa.LargeStringArray.from_buffers(
+            len(self), pa.py_buffer(self._offsets), pa.py_buffer(self._data)
+        )
+
+    def __reduce__(self) -> tuple:
+        return StringTable, (np.asarray(self._offsets), np.asarray(self._data))
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, row: int) -> str:
+        return str(self._data[self._offsets[row] : self._offsets[row + 1]], "utf-8")
+
+
+@dataclass
+class Codes:
+    """The numbers of some strings. They are final once the `Vocabulary` that gave them is settled."""
+
+    values: NDArray[np.int32]
+
+
+class Vocabulary:
+    """Numbers distinct strings in order of arrival.
+
+    Arrow cannot keep a hash table between calls, so batches wait until they outweigh the strings already
+    known and are then numbered together. That keeps the time linear and the memory near the vocabulary's size.
+    """
+
+    def __init__(self) -> None:
+        self._known = text_array([])
+        self._pending: list[tuple[Codes, pa.Array]] = []
+        self._pending_bytes = 0
+
+    def add(self, strings: pa.Array) -> Codes:
+        encoded = pc.dictionary_encode(strings)
+        codes = Codes(encoded.indices.to_numpy())
+        self._pending.append((codes, encoded.dictionary.cast(pa.large_string())))
+        self._pending_bytes += self._pending[-1][1].nbytes
+        if self._pending_bytes > max(_MIN_PENDING_BYTES, self._known.nbytes):
+            self.settle()
+        return codes
+
+    def settle(self) -> pa.Array:
+        """Make all codes final, and return the strings in the order of their numbers."""
+        if self._pending:
+            everything = joined([self._known, *(strings for _, strings in self._pending)])
+            encoded = pc.dictionary_encode(everything)
+            numbers, start = encoded.indices.to_numpy(), len(self._known)
+            for codes, strings in self._pending:
+                codes.values = numbers[start : start + len(strings)][codes.values]
+                start += len(strings)
+            self._known, self._pending, self._pending_bytes = encoded.dictionary, [], 0
+        return self._known

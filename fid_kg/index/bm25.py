@@ -1,0 +1,66 @@
+"""BM25 over passages, with tantivy. It holds row numbers only, so it can be built again from the store."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import tantivy
+from tantivy import Filter, Occur, Query
+
+_STEMMERS = {
+    "ar": "arabic", "da": "danish", "de": "german", "el": "greek", "en": "english", "es": "spanish",
+    "fi": "finnish", "fr": "french", "hu": "hungarian", "it": "italian", "nl": "dutch", "no": "norwegian",
+    "pt": "portuguese", "ro": "romanian", "ru": "russian", "sv": "swedish", "ta": "tamil", "tr": "turkish",
+}  # fmt: skip
+_WITHOUT_STOP_WORDS = {"ar", "el", "ro", "ta", "tr"}
+_HEAP_BYTES_PER_THREAD = 256 << 20
+_SPARE_HITS = 8  # tantivy breaks ties by segment, which differs between builds; we break them by row
+
+
+def _analyzer(language: str) -> tantivy.TextAnalyzer:
+    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple())
+    builder = builder.filter(Filter.remove_long(64)).filter(Filter.lowercase())
+    if language in _STEMMERS and language not in _WITHOUT_STOP_WORDS:
+        builder = builder.filter(Filter.stopword(_STEMMERS[language]))
+    builder = builder.filter(Filter.ascii_fold())
+    if language in _STEMMERS:
+        builder = builder.filter(Filter.stemmer(_STEMMERS[language]))
+    return builder.build()
+
+
+def build_bm25(folder: Path, texts: Iterable[str], language: str) -> None:
+    schema = tantivy.SchemaBuilder()
+    schema.add_text_field("text", tokenizer_name="words", index_option="freq")
+    schema.add_integer_field("row", fast=True)
+    folder.mkdir()
+    index = tantivy.Index(schema.build(), str(folder))
+    index.register_tokenizer("words", _analyzer(language))
+    threads = min(os.cpu_count() or 1, 4)
+    writer = index.writer(_HEAP_BYTES_PER_THREAD * threads, threads)
+    for row, text in enumerate(texts):
+        document = tantivy.Document()
+        document.add_text("text", text)
+        document.add_integer("row", row)
+        writer.add_document(document)
+    writer.commit()
+    writer.wait_merging_threads()
+
+
+class Bm25:
+    def __init__(self, folder: Path, language: str) -> None:
+        index = tantivy.Index.open(str(folder))
+        self._schema, self._searcher, self._analyzer = index.schema, index.searcher(), _analyzer(language)
+
+    def search(self, text: str, k: int) -> list[tuple[int, float]]:
+        """Rows and scores. The query is put together from terms, so nothing in `text` is syntax."""
+        clauses = []
+        for word, count in Counter(self._analyzer.analyze(text)).items():
+            term = Query.term_query(self._schema, "text", word, index_option="freq")
+            clauses += [(Occur.Should, term)] * count
+        if not clauses:
+            return []
+        hits = self._searcher.search(Query.boolean_query(clauses), k + _SPARE_HITS, count=False).hits
+        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
+        scored = [(row, score) for row, (score, _) in zip(rows, hits, strict=True)]
+        return sorted(scored, key=lambda hit: (-hit[1], hit[0]))[:k]

@@ -1,0 +1,118 @@
+"""Graph files and passages -> an index folder."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from entity_linking.aliases import build_alias_index
+from fid_kg.config.index import IndexConfig
+from fid_kg.errors import UserError
+from fid_kg.folders import fingerprint, fingerprint_files, staged_folder, write_manifest
+from fid_kg.graph.build import BuiltGraph, GraphBuilder
+from fid_kg.graph.formats.conceptnet import looks_like_conceptnet
+from fid_kg.graph.formats.sources import list_files, read_graphs
+from fid_kg.graph.store import GraphStore
+from fid_kg.graph.strings import mask
+from fid_kg.graph.view import GraphView
+from fid_kg.index.index import Index
+from fid_kg.index.passage_files import read_passages
+from fid_kg.index.passages import write_passages
+from fid_kg.progress import note
+
+_DEFAULTS = IndexConfig()
+_LABELS_AT_ONCE = 500_000
+_LONGEST_LINKED_LITERAL = 100  # characters; nobody quotes a longer value in a question
+
+
+def build_index(
+    graphs: Any, out: str | Path, *, passages: Any = None, config: IndexConfig = _DEFAULTS
+) -> Index:
+    """Write an index to `out` and open it. An index that is there stays as it is unless this succeeds.
+
+    `graphs` is one of these or a list of them: a file, a folder, a NetworkX or PyG graph, a data frame or
+    Arrow table, an iterable of (head, relation, tail). `passages` is a file, a folder or a list of them, or an
+    iterable of `Passage`, of dicts or of strings.
+    """
+    passages = [passages] if isinstance(passages, str | PathLike) else passages or None
+    is_files = isinstance(passages, list | tuple) and all(map(_names_a_file, passages))
+    passage_files = list_files(passages) if is_files else []
+    with staged_folder(out, "index") as folder:
+        builder = GraphBuilder()
+        files = read_graphs(graphs, builder, config, exclude=passage_files)
+        note("Building the graph")
+        built, skipped = builder.finish(), builder.skipped
+        del builder
+        if not len(built.store.entity_ids) and passages is None:
+            raise UserError("There is nothing to index. Give a graph that has facts, or --passages.")
+        built.store.save(folder / "graph")
+        built.store = GraphStore.open(folder / "graph")  # frees the memory for the aliases
+        graph = GraphView(built.store)
+        counts = {
+            "entities": graph.num_entities,
+            "relations": len(graph.relation_ids),
+            "facts": graph.num_facts,
+            "aliases": sum(len(entities) for entities, _ in built.aliases),
+            "duplicates": built.duplicates,
+        }
+        stored = None
+        if passages is not None:
+            batches = read_passages(passage_files if is_files else passages, graph, skipped)
+            stored = write_passages(folder / "passages", batches, config)
+        pa.default_memory_pool().release_unused()
+        note("Indexing names")
+        (folder / "aliases").mkdir()
+        build_alias_index(folder / "aliases", _names(built))
+        common_nouns = looks_like_conceptnet(graph) if config.common_nouns is None else config.common_nouns
+        write_manifest(
+            folder,
+            "index",
+            fingerprint=fingerprint([_content_hash(folder), stored, common_nouns]),
+            inputs=[_describe(path) for path in [*files, *passage_files]],
+            options=asdict(config),
+            counts=counts,
+            skipped=+skipped,
+            common_nouns=common_nouns,
+            passages=stored,
+        )
+    return Index.open(out)
+
+
+def _names_a_file(item: Any) -> bool:
+    """Tells a list of paths from a list of passages given as strings."""
+    if not isinstance(item, str):
+        return isinstance(item, PathLike)
+    return len(item.split()) == 1 or (len(item) < 255 and Path(item).exists())
+
+
+def _names(built: BuiltGraph) -> Iterator[tuple[np.ndarray, pa.Array, bool]]:
+    labels = built.store.labels.to_arrow()
+    for start in range(0, len(labels), _LABELS_AT_ONCE):
+        names = labels.slice(start, _LABELS_AT_ONCE)
+        entities = np.arange(start, start + len(names), dtype=np.int32)
+        is_short = mask(pc.less_equal(pc.utf8_length(names), _LONGEST_LINKED_LITERAL))
+        keep = is_short | (built.store.datatypes[entities] < 0)
+        yield entities[keep], names.filter(keep).cast(pa.string()), True
+    while built.aliases:
+        entities, names = built.aliases.pop(0)
+        yield entities, names.cast(pa.string()), False
+
+
+def _content_hash(folder: Path) -> str:
+    """Leaves out tantivy's files, which have random names and follow from the stored passages."""
+    patterns = ("graph/*", "aliases/*", "passages/*.arrow")
+    return fingerprint_files(
+        path for pattern in patterns for path in sorted(folder.glob(pattern)) if path.is_file()
+    )
+
+
+def _describe(path: Path) -> dict[str, Any]:
+    with path.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    return {"name": path.name, "bytes": path.stat().st_size, "sha256": digest}

@@ -1,0 +1,57 @@
+"""An index folder, opened. Everything in it is memory-mapped, so opening takes no time at any size."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from entity_linking.aliases import AliasIndex
+from fid_kg.errors import UserError
+from fid_kg.folders import read_manifest
+from fid_kg.graph.store import GraphStore
+from fid_kg.graph.view import GraphView
+from fid_kg.index.passages import PassageIndex
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    path: Path
+    manifest: dict[str, Any]
+    graph: GraphView
+    aliases: AliasIndex
+    passages: PassageIndex | None
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Index":
+        path = Path(path)
+        manifest = read_manifest(path, "index")
+        try:
+            graph = GraphView(GraphStore.open(path / "graph"))
+            aliases = AliasIndex.open(path / "aliases")
+            passages = (
+                PassageIndex(path / "passages", **manifest["passages"]) if manifest["passages"] else None
+            )
+        except (FileNotFoundError, EOFError, ValueError) as error:
+            raise UserError(f"{path} is damaged or was copied in part ({error}). Build it again.") from error
+        return cls(path, manifest, graph, aliases, passages)
+
+    def __reduce__(self) -> tuple:
+        """A worker process maps the same files and copies none."""
+        return Index.open, (self.path.resolve(),)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever the format and the place of the files that it came from."""
+        return self.manifest["fingerprint"]
+
+    @property
+    def common_nouns(self) -> bool:
+        return self.manifest["common_nouns"]
+
+    def summary(self) -> str:
+        counts = self.manifest["counts"]
+        held = ", ".join(f"{counts[name]:,} {name}" for name in ("entities", "relations", "facts", "aliases"))
+        lines = [f"{self.path}: {held}, {len(self.passages or ()):,} passages"]
+        if counts["duplicates"]:
+            lines.append(f"Duplicate facts merged: {counts['duplicates']:,}")
+        lines += [f"Left out: {count:,} {reason}" for reason, count in self.manifest["skipped"].items()]
+        return "\n".join(lines)
