@@ -175,3 +175,12 @@ def fingerprint_files(paths: Iterable[Path]) -> str:
         with path.open("rb") as stream:
             digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
     return fingerprint(digests)
+
+
+def checkpoint_folder(run: str | Path, kind: Kind, which: str = "best") -> Path:
+    """A run's best weights, or its latest when it had no dev set or `which` is "latest"."""
+    progress = read_manifest(run, kind)["progress"]
+    name = progress[which] or progress["latest"]
+    if name is None:
+        raise UserError(f"{run} has no checkpoint yet. Run its training command again.")
+    return Path(run) / "checkpoints" / name

@@ -20,6 +20,12 @@ def note(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
+def result(message: str) -> None:
+    """Print to stdout once, however many processes run."""
+    if _is_main_process():
+        print(message)
+
+
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Yield the items under a progress bar; in a log file, write an occasional line instead."""
     if sys.stderr.isatty() and _is_main_process():

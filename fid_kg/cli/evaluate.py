@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from fid_kg.config.reader import InferenceConfig
+from fid_kg.progress import result
+
+
+def run(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    inference: Annotated[InferenceConfig | None, Parameter(name="*")] = None,
+    limit: int | None = None,
+    scorer: str | None = None,
+) -> None:
+    """Score a reader and write its predictions with their evidence.
+
+    Parameters
+    ----------
+    data
+        Examples from `preprocess`.
+    out
+        The folder for metrics.json and predictions.jsonl.
+    limit
+        Read only this many questions.
+    scorer
+        Default: the data set's own.
+    """
+    from fid_kg.evaluation.runner import evaluate
+
+    result(f"{out}: {summary(evaluate(data, out, inference, limit=limit, scorer=scorer))}")
+
+
+def summary(metrics: dict) -> str:
+    scores = "no answers to score"
+    if metrics["exact_match"] is not None:
+        scores = f"exact match {metrics['exact_match']:.1f}, F1 {metrics['f1']:.1f}"
+    return f"{scores} on {metrics['count']:,} questions in {metrics['seconds']:.1f} s"

@@ -1,0 +1,100 @@
+"""What a reader is made of, and how it is run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fid_kg.config.checks import require_at_least
+from fid_kg.errors import UserError
+
+DEFAULT_MODEL = "google/flan-t5-base"
+
+GraphMode = Literal["both", "tokens", "text", "none", "shuffled"]
+ReaderName = Literal["fid", "prompt"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]  # fp16 is accepted only to say why it is refused
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReaderConfig:
+    """A run records this."""
+
+    model: str = DEFAULT_MODEL
+    """A Hugging Face model's name or folder, or a run to go on from."""
+    reader: ReaderName = "fid"
+    """Fusion-in-Decoder over any T5, or a graph prompt for any language model."""
+    graph: GraphMode = "both"
+    """How the subgraph reaches the model: as graph tokens, as text, both, not at all, or from another question."""
+    tuning: Literal["full", "lora", "frozen"] | None = None
+    """Which of the language model's weights learn. Default: full for fid, lora for prompt."""
+    lora_rank: int = 8
+    """The rank of LoRA's update to the query and value projections."""
+    prompt_tokens: int = 0
+    """Learned tokens that are the same for every question (prompt reader)."""
+    graph_encoder: Literal["gat", "transformer"] = "gat"
+    """The kind of graph layer."""
+    graph_layers: int = 3
+    """Rounds of message passing."""
+    graph_size: int = 256
+    """The width of a node's state; a multiple of 4."""
+    passage_tokens: int = 250
+    """Question and passage are cut to this many tokens together."""
+    fact_tokens: int | None = None
+    """The room for facts as text. Default: 64 in each passage for fid, 512 for prompt."""
+    min_fact_score: float = 0.3
+    """Less relevant facts are left out of the passages (fid reader)."""
+    answer_tokens: int = 32
+    """Targets and answers are cut to this many tokens."""
+    dropout: float | None = None
+    """Default: the checkpoint's own rate."""
+
+    def __post_init__(self) -> None:
+        require_at_least(
+            self, 1, "lora_rank", "graph_layers", "graph_size", "passage_tokens", "answer_tokens"
+        )
+        require_at_least(self, 0, "prompt_tokens", "fact_tokens", "dropout")
+        if self.graph_size % 4:
+            raise UserError(f"--graph-size is {self.graph_size}. It must be a multiple of 4.")
+        if self.dropout is not None and self.dropout >= 1:
+            raise UserError(f"--dropout is {self.dropout}. It must be below 1.")
+        if self.prompt_tokens and self.reader != "prompt":
+            raise UserError("--prompt-tokens needs --reader prompt.")
+
+    @property
+    def effective_tuning(self) -> str:
+        return self.tuning or ("full" if self.reader == "fid" else "lora")
+
+    @property
+    def has_graph_tokens(self) -> bool:
+        return self.graph in ("both", "tokens", "shuffled")
+
+    @property
+    def has_graph_text(self) -> bool:
+        return self.graph in ("both", "text", "shuffled")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceConfig:
+    model: str = DEFAULT_MODEL
+    """A run, or a Hugging Face model's name or folder."""
+    reader: ReaderName | None = None
+    """Default: the run's reader; for a stock model, fid if it is a T5 and prompt otherwise."""
+    graph: GraphMode | None = None
+    """Default: as the run was trained, and text for a stock model."""
+    checkpoint: Literal["best", "latest"] = "best"
+    """Which of a run's weights to load. Without a dev set, the best are the latest."""
+    precision: Precision = "auto"
+    """auto is bf16 where the hardware has it, and fp32 elsewhere."""
+    beams: int = 1
+    """Beam search's width; 1 is greedy."""
+    keep_passages: int | None = None
+    """Prune to this many passages after the first encoder layers. Faster, and not exact."""
+    prune_after: int | None = None
+    """The encoder layers that every passage goes through when pruning. Default: a quarter of them."""
+    batch_tokens: int | None = None
+    """Input tokens in a batch. Default: 16,384 on a CPU, 262,144 on a GPU."""
+    compile: bool = False
+    """On a GPU, fuse the element-wise steps with torch.compile."""
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "beams", "keep_passages", "prune_after", "batch_tokens")
+        if self.beams > 64:
+            raise UserError(f"--beams is {self.beams}. The limit is 64.")

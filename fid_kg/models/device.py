@@ -1,0 +1,33 @@
+"""Where a model runs, and in which precision."""
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from fid_kg.errors import UserError
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def resolve_precision(precision: str, device: torch.device) -> torch.dtype:
+    if precision == "auto":
+        return torch.bfloat16 if has_native_bf16(device) else torch.float32
+    if precision not in ("fp32", "bf16"):
+        reason = "T5 overflows to NaN in fp16" if precision == "fp16" else f"{precision!r} is not a precision"
+        raise UserError(f"{reason}. Use bf16, fp32 or auto.")
+    return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+def upload(values: ArrayLike, device: torch.device, dtype: torch.dtype = torch.int64) -> Tensor:
+    """Copy host values to the device without waiting for the work queued on it."""
+    tensor = torch.as_tensor(values, dtype=dtype)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

@@ -1,0 +1,190 @@
+"""Fusion-in-Decoder with a graph in every passage.
+
+Each passage is encoded as `question: Q [graph tokens] facts: F title: T context: X`. A pooled vector cannot
+spell a name, so a graph token is a sub-word of a likely answer's label plus that node's projected state.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fid_kg.config.reader import InferenceConfig, ReaderConfig
+from fid_kg.models.device import upload
+from fid_kg.models.graph_encoder import EncodedGraphs
+from fid_kg.models.reader import Output, Reader, ReaderInput, TrainingItem, best_choice
+from fid_kg.models.t5.blocks import DecoderCache, Fused
+from fid_kg.models.t5.decoding import beam_search
+from fid_kg.models.t5.model import FusionT5, Pruning, Tokens, passage_scores
+from fid_kg.records import Example, Subgraph, readable
+
+_FACT_TOKENS = 64
+_CANDIDATE_TOKENS = 8  # every passage pays for these; the best candidate is kept whole even if it is longer
+_CHARACTERS_PER_TOKEN = 20  # no token is longer, so longer text need not be tokenised to be cut
+_IGNORED = -100
+
+
+class FidText(NamedTuple):
+    question: list[int]
+    facts: list[int]
+    passages: list[list[int]]  # one empty passage where the example has none
+
+
+def question_text(example: Example) -> str:
+    choices = f" choices: {', '.join(example.choices)}" if example.choices else ""
+    return f"question: {example.question}{choices}"
+
+
+class FidReader(Reader):
+    base: FusionT5
+
+    def __init__(self, config: ReaderConfig, stock: Any, tokenizer: Any, dtype: torch.dtype) -> None:
+        super().__init__(config, tokenizer, stock.shared.weight)
+        self.base = FusionT5(stock, dtype)
+        self.end_token = stock.config.eos_token_id
+        if config.dropout is not None:
+            self.base.dropout = config.dropout
+        self._facts_heading, self._candidates_heading, self._separator = self.tokenise(
+            ["facts:", "candidates:", "or"]
+        )
+        if config.has_graph_tokens:
+            self.projection = nn.Linear(config.graph_size + 1, stock.config.d_model, bias=False)
+            nn.init.zeros_(self.projection.weight)  # graph tokens begin as the words that T5 already knows
+
+    def _lay_out(self, example: Example) -> tuple[FidText, int]:
+        limit = self.config.passage_tokens
+        passages = (f"title: {passage.title} context: {passage.text}" for passage in example.passages)
+        question, *bodies = self.tokenise(
+            [question_text(example), *(text[: limit * _CHARACTERS_PER_TOKEN] for text in passages)]
+        )
+        room = max(limit - len(question), limit // 4)
+        facts = self._fact_tokens(example.subgraph) if self.config.has_graph_text else []
+        text = FidText(question, facts, [body[:room] for body in bodies] or [[]])
+        return text, sum(len(question) + len(facts) + len(passage) for passage in text.passages)
+
+    def _fact_tokens(self, subgraph: Subgraph) -> list[int]:
+        room = _FACT_TOKENS if self.config.fact_tokens is None else self.config.fact_tokens
+        relevant = [fact for fact in subgraph.facts() if fact.score >= self.config.min_fact_score][:room]
+        tokens: list[int] = []
+        for sentence in self.tokenise([f"{f.head} {readable(f.relation)} {f.tail}." for f in relevant]):
+            if tokens and len(tokens) + len(sentence) > room:
+                break
+            tokens += sentence[:room]
+        return self._facts_heading + tokens if tokens else []
+
+    def _graph_tokens(
+        self, inputs: Sequence[ReaderInput], graphs: EncodedGraphs
+    ) -> list[list[tuple[int, int]]]:
+        """For each question, (token, node) pairs that spell its likeliest answers."""
+        beliefs = graphs.log_probabilities.detach().cpu().numpy()
+        spelled = []
+        for item, start, end in zip(inputs, graphs.starts, graphs.starts[1:], strict=False):
+            assert item.graph is not None
+            pairs: list[tuple[int, int]] = []
+            for node in (np.argsort(-beliefs[start + 1 : end], kind="stable") + 1).tolist():
+                label = (self._separator if pairs else []) + item.graph.node_tokens[node]
+                if pairs and len(pairs) + len(label) > _CANDIDATE_TOKENS:
+                    break
+                pairs += [(token, start + node) for token in label]
+            spelled.append([(token, start) for token in self._candidates_heading] + pairs if pairs else [])
+        return spelled
+
+    def _embed(
+        self, inputs: Sequence[ReaderInput], graphs: EncodedGraphs | None, decoder_ids: np.ndarray
+    ) -> tuple[Tokens, Tensor]:
+        """One look-up serves encoder and decoder, since each makes a gradient as large as the vocabulary."""
+        spelled = self._graph_tokens(inputs, graphs) if graphs else [[] for _ in inputs]
+        sequences, pairs = [], list[tuple[int, int]]()
+        for item, own in zip(inputs, spelled, strict=True):
+            # Until the table is built, the n-th graph token is written as -1 - n.
+            prefix = [*item.text.question, *(-1 - len(pairs) - n for n in range(len(own))), *item.text.facts]
+            sequences.append([prefix + passage for passage in item.text.passages])
+            pairs += own
+        ids = np.fromiter(chain.from_iterable(chain.from_iterable(sequences)), np.int64)
+        graph_ids, nodes = np.array(pairs, np.int64).reshape(-1, 2).T
+        used = np.unique(np.concatenate([ids[ids >= 0], graph_ids, decoder_ids.ravel()]))
+        device = self.base.device
+        table = self.base.shared(upload(used, device))
+        decoder_inputs = functional.embedding(upload(used.searchsorted(decoder_ids), device), table)
+        if graphs:
+            states = torch.cat([graphs.states, 4 * graphs.log_probabilities.detach().exp()[:, None]], -1)
+            shift = self.projection(states[upload(nodes, device)]) * (0.1 * self.embedding_scale)
+            table = torch.cat([table, table[upload(used.searchsorted(graph_ids), device)] + shift])
+        rows = np.where(ids >= 0, used.searchsorted(ids), len(used) - 1 - ids)
+        return Tokens(table, rows, [list(map(len, question)) for question in sequences]), decoder_inputs
+
+    def _teacher_forcing(self, targets: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+        """The decoder's input and the labels, both [targets, longest]."""
+        labels = np.full((len(targets), max(map(len, targets))), _IGNORED)
+        for row, target in zip(labels, targets, strict=True):
+            row[: len(target)] = target
+        shifted = np.maximum(np.roll(labels, 1, axis=1), 0)
+        shifted[:, 0] = self.base.config.decoder_start_token_id
+        return shifted, labels
+
+    def _target_losses(self, states: Tensor, labels: np.ndarray) -> Tensor:
+        """Each target's negative log probability. Padding never reaches the output layer."""
+        rows, columns = (upload(axis, states.device) for axis in np.nonzero(labels != _IGNORED))
+        logits = self.base.logits(states[rows, columns])
+        losses = functional.cross_entropy(
+            logits, upload(labels[labels != _IGNORED], states.device), reduction="none"
+        )
+        return losses.new_zeros(len(labels)).index_add(0, rows, losses)
+
+    def forward(self, items: Sequence[TrainingItem]) -> dict[str, Tensor]:
+        inputs = [item.input for item in items]
+        decoder_ids, labels = self._teacher_forcing([item.target for item in items])
+        graphs = self._encode_graphs(inputs, self.base.shared.weight)
+        tokens, decoder_inputs = self._embed(inputs, graphs, decoder_ids)
+        states = self.base.decode(decoder_inputs, self.base.encode(tokens))
+        losses = {"answer": self._target_losses(states, labels).sum()}
+        if graphs:
+            losses["node"] = graphs.answer_loss([item.answer_nodes for item in items])
+        return losses
+
+    @torch.no_grad()
+    def predict(self, inputs: Sequence[ReaderInput], options: InferenceConfig) -> list[Output]:
+        most = max(len(item.choices) for item in inputs)
+        padded = [choice for item in inputs for choice in item.choices + [[]] * (most - len(item.choices))]
+        decoder_ids, labels = self._teacher_forcing(padded or [[self.end_token]])
+        graphs = self._encode_graphs(inputs, self.base.shared.weight)
+        tokens, decoder_inputs = self._embed(inputs, graphs, decoder_ids)
+        fused, kept = self._encode(tokens, options)
+        cache = DecoderCache()
+        if most:
+            losses = self._target_losses(self.base.decode(decoder_inputs, fused, cache), labels)
+            outputs = list(map(best_choice, -losses.view(len(inputs), most).cpu(), inputs))
+        else:
+            found = beam_search(
+                self.base, fused, cache, beams=options.beams, max_tokens=self.config.answer_tokens
+            )
+            outputs = [Output(decoded.tokens, math.exp(decoded.log_probability)) for decoded in found]
+
+        kept_lengths = [[lengths[p] for p in own] for lengths, own in zip(tokens.lengths, kept, strict=True)]
+        for number, scores in enumerate(passage_scores(fused, cache, kept_lengths)):
+            shares = np.zeros(len(tokens.lengths[number]))
+            shares[kept[number]] = softmax(scores)
+            outputs[number] = outputs[number]._replace(passage_scores=tuple(shares.tolist()))
+        return outputs
+
+    def _encode(self, tokens: Tokens, options: InferenceConfig) -> tuple[Fused, list[list[int]]]:
+        if options.keep_passages and max(map(len, tokens.lengths)) > options.keep_passages:
+            after_layer = options.prune_after or max(1, len(self.base.encoder.block) // 4)
+            return self.base.encode_pruned(tokens, Pruning(after_layer, options.keep_passages))
+        return self.base.encode(tokens), [list(range(len(lengths))) for lengths in tokens.lengths]
+
+    def freeze(self) -> None:
+        self.requires_grad_(False).eval()
+        self.base.freeze()
+
+    def set_recompute(self, enabled: bool) -> None:
+        self.base.recompute = enabled
+
+    def _is_tied(self) -> bool:
+        return self.base.is_tied

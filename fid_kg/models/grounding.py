@@ -1,0 +1,101 @@
+"""Tie a model's answer to its evidence: its true spelling, the facts that lead to it, and its peers.
+
+Citations are picked from the subgraph by this code, so a model cannot invent one.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from fid_kg.records import Example, Fact, Subgraph
+
+_MAX_PATH_LENGTH = 4
+_ARTICLES = {"a", "an", "the"}
+
+
+def _words(text: str) -> list[str]:
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return [word for word in words if word not in _ARTICLES] or words
+
+
+def mentions(text: str, name: str) -> bool:
+    words = _words(name)
+    return bool(words) and f" {' '.join(words)} " in f" {' '.join(_words(text))} "
+
+
+def restore_spelling(answer: str, example: Example, round_trip: Callable[[Sequence[str]], list[str]]) -> str:
+    """Undo what a vocabulary loses: T5 can only write "São Paulo" as "So Paulo".
+
+    `round_trip` gives what the model would write for each text.
+    """
+    nodes = sorted(example.subgraph.nodes, key=lambda node: -node.score)
+    labels = [node.label for node in nodes]
+    if answer in labels:
+        return answer
+    for label, written in zip(labels, round_trip(labels), strict=True):
+        if "".join(written.split()) == "".join(answer.split()):
+            return label
+    texts = [text for passage in example.passages for text in (passage.title, passage.text)]
+    evidence = "\n".join([example.question, *texts])
+    unusual = sorted(
+        character for character in set(evidence) if not character.isascii() and character.isalnum()
+    )
+    lost = "".join(c for c, written in zip(unusual, round_trip(unusual), strict=True) if not written.strip())
+    if not lost or not answer or re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", evidence):
+        return answer
+    gap = f"[{lost}]{{0,8}}+"
+    found = re.search(rf"(?<!\w){gap}{gap.join(map(re.escape, answer))}{gap}(?!\w)", evidence)
+    return found[0] if found else answer
+
+
+class _Path(NamedTuple):
+    strength: float  # its weakest fact's relevance
+    edges: tuple[int, ...]
+    shape: tuple[object, ...]  # where it starts, then each relation and direction
+
+
+def _best_paths(subgraph: Subgraph) -> dict[int, _Path]:
+    """For each node, the strongest path to it from a question entity; the shorter wins a tie."""
+    frontier = {n: _Path(2.0, (), (n,)) for n, node in enumerate(subgraph.nodes) if node.linked}
+    best: dict[int, _Path] = {}
+    for _ in range(_MAX_PATH_LENGTH):
+        reached: dict[int, _Path] = {}
+        for number, edge in enumerate(subgraph.edges):
+            for start, end, is_forward in ((edge.head, edge.tail, True), (edge.tail, edge.head, False)):
+                if (path := frontier.get(start)) and number not in path.edges:
+                    strength = min(path.strength, edge.score)
+                    if end not in best or strength > best[end].strength:
+                        shape = (*path.shape, edge.relation, is_forward)
+                        best[end] = reached[end] = _Path(strength, (*path.edges, number), shape)
+        frontier = reached
+    return best
+
+
+class Grounding(NamedTuple):
+    answers: tuple[str, ...]
+    citations: tuple[Fact, ...]
+    supported: bool
+
+
+def ground(answer: str, example: Example) -> Grounding:
+    subgraph, words = example.subgraph, _words(answer)
+    named = [n for n, node in enumerate(subgraph.nodes) if words and _words(node.label) == words]
+    paths, facts = _best_paths(subgraph), subgraph.facts()
+    if reached := [paths[n] for n in named if n in paths]:
+        path = max(reached, key=lambda path: path.strength)
+        peers = [n for n, other in paths.items() if other.shape == path.shape and n not in named]
+        labels = (subgraph.nodes[n].label for n in peers if not subgraph.nodes[n].linked)
+        return Grounding(tuple(dict.fromkeys([answer, *labels])), tuple(facts[e] for e in path.edges), True)
+    touching = [
+        fact for fact, e in zip(facts, subgraph.edges, strict=True) if e.head in named or e.tail in named
+    ]
+    in_passages = any(mentions(f"{passage.title} {passage.text}", answer) for passage in example.passages)
+    return Grounding((answer,) if answer else (), tuple(touching[:1]), bool(touching) or in_passages)
+
+
+def cite_text(text: str, subgraph: Subgraph) -> tuple[Fact, ...]:
+    """For a long answer: the facts of which it names both ends."""
+    named = [mentions(text, node.label) for node in subgraph.nodes]
+    return tuple(
+        f for f, e in zip(subgraph.facts(), subgraph.edges, strict=True) if named[e.head] and named[e.tail]
+    )

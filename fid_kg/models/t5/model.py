@@ -1,0 +1,164 @@
+"""Fusion-in-Decoder over a stock T5's weights. Parameter names stay those of stock T5."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from fid_kg.models.device import upload
+from fid_kg.models.t5 import ops
+from fid_kg.models.t5.blocks import (
+    Compute,
+    DecoderBlock,
+    DecoderCache,
+    EncoderBlock,
+    Fused,
+    normalise,
+    weight_of,
+)
+from fid_kg.models.t5.packing import Packing
+
+
+class Tokens(NamedTuple):
+    """A batch's input embeddings. A vector is stored once however many passages use it."""
+
+    table: Tensor  # [vectors, D]
+    rows: np.ndarray  # the row of the table for each token, in reading order
+    lengths: Sequence[Sequence[int]]  # tokens in each passage of each question
+
+
+class Pruning(NamedTuple):
+    after_layer: int
+    keep: int
+
+
+class _Stack(nn.Module):
+    def __init__(self, blocks: Sequence[nn.Module], final_layer_norm: nn.Module) -> None:
+        super().__init__()
+        self.block = nn.ModuleList(blocks)
+        self.final_layer_norm = final_layer_norm
+
+
+class FusionT5(nn.Module):
+    def __init__(self, stock: Any, dtype: torch.dtype = torch.float32) -> None:
+        super().__init__()
+        self.config, self.dtype = stock.config, dtype
+        self.dropout: float = stock.config.dropout_rate
+        self.recompute = False  # gradient checkpointing
+        encoder, decoder = stock.encoder, stock.decoder
+        self.shared = stock.shared
+        self.encoder = _Stack([EncoderBlock(block) for block in encoder.block], encoder.final_layer_norm)
+        self.decoder = _Stack(
+            [DecoderBlock(b, n) for n, b in enumerate(decoder.block)], decoder.final_layer_norm
+        )
+        self.lm_head = stock.lm_head
+        self.is_tied = stock.lm_head.weight is stock.shared.weight
+
+    @property
+    def device(self) -> torch.device:
+        return self.shared.weight.device
+
+    @property
+    def _compute(self) -> Compute:
+        return Compute(self.dtype, self.dropout if self.training else 0.0)
+
+    def freeze(self) -> None:
+        """Put the linear weights in their fastest form for good. Only inference is possible afterwards."""
+        self.requires_grad_(False).eval()
+        for name, module in list(self.named_modules()):
+            if isinstance(module, nn.Linear) and "lora_" not in name and "base_layer" not in name:
+                self._freeze_linear(name, module)
+            elif hasattr(module, "lora_A"):
+                self._freeze_linear(name, module)
+
+    def _freeze_linear(self, name: str, module: nn.Module) -> None:
+        weight = weight_of(module, self.dtype).detach()
+        is_split_by_head = name.endswith(("EncDecAttention.k", "EncDecAttention.v"))
+        frozen = nn.Module()
+        frozen.weight = weight if is_split_by_head else ops.prepack(weight)
+        self.set_submodule(name, frozen)
+
+    def encode(self, tokens: Tokens) -> Fused:
+        packing = Packing.of(tokens.lengths, self.device)
+        chunks = self._run_encoder(self._gather(tokens, packing), packing, None, self.encoder.block)[0]
+        return self._fuse(chunks, packing)
+
+    def encode_pruned(self, tokens: Tokens, pruning: Pruning) -> tuple[Fused, list[list[int]]]:
+        """Drop passages after the first layers, as KG-FiD does. Also says which ones each question kept.
+
+        They are ranked by the attention that the decoder's first step pays to their unfinished states.
+        """
+        first, rest = self.encoder.block[: pruning.after_layer], self.encoder.block[pruning.after_layer :]
+        packing = Packing.of(tokens.lengths, self.device)
+        chunks, bias = self._run_encoder(self._gather(tokens, packing), packing, None, first)
+        early, cache = self._fuse(list(chunks), packing), DecoderCache()
+        start = torch.full((len(tokens.lengths), 1), self.config.decoder_start_token_id, device=self.device)
+        self.decode(self.shared(start), early, cache)
+        scores = passage_scores(early, cache, tokens.lengths)
+        kept = [sorted(np.argsort(-score, kind="stable")[: pruning.keep].tolist()) for score in scores]
+
+        row_of_token = np.unique(np.concatenate(packing.token_of_row), return_index=True)[1]
+        passages = iter(np.split(row_of_token, np.cumsum(np.concatenate(tokens.lengths))[:-1]))
+        by_question = [[next(passages) for _ in question] for question in tokens.lengths]
+        chosen = [[rows[p] for p in keep] for rows, keep in zip(by_question, kept, strict=True)]
+        survivors = Tokens(
+            torch.cat(chunks),
+            np.concatenate([rows for question in chosen for rows in question]),
+            [[len(rows) for rows in question] for question in chosen],
+        )
+        packing = Packing.of(survivors.lengths, self.device)
+        chunks = self._run_encoder(self._gather(survivors, packing), packing, bias, rest)[0]
+        return self._fuse(chunks, packing), kept
+
+    def _gather(self, tokens: Tokens, packing: Packing) -> list[Tensor]:
+        rows = (upload(tokens.rows[chunk], self.device) for chunk in packing.token_of_row)
+        return [ops.dropout(nn.functional.embedding(r, tokens.table), self._compute.dropout) for r in rows]
+
+    def _run_encoder(
+        self, chunks: list[Tensor], packing: Packing, bias: dict[int, Tensor] | None, blocks: nn.ModuleList
+    ) -> tuple[list[Tensor], dict[int, Tensor] | None]:
+        for block in blocks:
+            chunks, bias = self._call(block, chunks, packing.chunks, bias, self._compute)
+        return chunks, bias
+
+    def _call(self, block: nn.Module, *arguments: Any) -> Any:
+        if self.recompute and torch.is_grad_enabled():
+            return checkpoint(block, *arguments, use_reentrant=False)
+        return block(*arguments)
+
+    def _fuse(self, chunks: list[Tensor], packing: Packing) -> Fused:
+        """Empties `chunks`, to free each one as it is copied."""
+        questions, size = len(packing.lengths), self.config.d_model
+        states = torch.zeros(questions * packing.fused_width + 1, size, dtype=self.dtype, device=self.device)
+        for places in reversed(packing.place_of_row):
+            final = normalise(self.encoder.final_layer_norm, chunks.pop(), self._compute)
+            states[places] = ops.dropout(final, self._compute.dropout)
+        return Fused(states[:-1].view(questions, -1, size), packing.fused_lengths)
+
+    def decode(self, embeddings: Tensor, fused: Fused, cache: DecoderCache | None = None) -> Tensor:
+        """The decoder's final states for input embeddings [B * R, T, D], each question's rows together."""
+        compute, bias = self._compute, None
+        h = ops.dropout(embeddings, compute.dropout)
+        for block in self.decoder.block:
+            h, bias = self._call(block, h, fused, bias, cache, compute)
+        if cache is not None:
+            cache.length += h.shape[1]
+        return ops.dropout(normalise(self.decoder.final_layer_norm, h, compute), compute.dropout)
+
+    def logits(self, states: Tensor) -> Tensor:
+        if getattr(self.config, "scale_decoder_outputs", False):
+            states = states * self.config.d_model**-0.5
+        return ops.linear(states, weight_of(self.lm_head, self.dtype)).float()
+
+
+def passage_scores(fused: Fused, cache: DecoderCache, lengths: Sequence[Sequence[int]]) -> list[np.ndarray]:
+    """FiD's score for each passage: its mean cross-attention logit at the first decoded token."""
+    query = torch.cat(cache.first_queries, 1).float().mean(1, keepdim=True).to(fused.states.dtype)
+    logits = (query @ fused.states.mT)[:, 0].float().cpu().numpy()
+    return [
+        np.add.reduceat(row[: sum(sizes)], np.cumsum(sizes) - sizes) / sizes
+        for row, sizes in zip(logits, lengths, strict=True)
+    ]

@@ -1,0 +1,226 @@
+"""T5's operations. Each is a plain torch formula, and on a CPU a fused kernel with the same result."""
+
+from collections.abc import Callable
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_MIN_FUSED_ELEMENTS = 1 << 13  # below this, calling a kernel costs more than it saves
+
+
+def _fused(x: Tensor) -> bool:
+    return x.is_cpu and x.numel() >= _MIN_FUSED_ELEMENTS
+
+
+@cache
+def _kernel_module() -> ModuleType:
+    from fid_kg.models.t5 import kernels  # imports numba, which a GPU host may lack
+
+    return kernels
+
+
+def _array(x: Tensor | None, *, rows: bool = True) -> Any:
+    if x is None:
+        return None
+    x = x.detach().contiguous()
+    array = (x.view(torch.uint16) if x.dtype == torch.bfloat16 else x).numpy()
+    return array.reshape(-1, array.shape[-1]) if rows else array
+
+
+def _empty(like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    return torch.empty(like.shape, dtype=dtype or like.dtype)
+
+
+def _mask(rate: float) -> tuple[np.float32, int]:
+    """Seeded from torch's generator, so `manual_seed` and gradient checkpointing reproduce it."""
+    return np.float32(rate), int(torch.randint(2**31, ())) if rate else 0
+
+
+def _apply(function: Any, *arguments: Any) -> Tensor:
+    """Skip autograd's bookkeeping when nothing is being learned."""
+    if torch.is_grad_enabled():
+        return function.apply(*arguments)
+    return function.forward(torch.autograd.function.FunctionCtx(), *arguments)
+
+
+def _onednn_product(x: Tensor, weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _onednn_product(x, weight)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        grad_x = _onednn_product(grad, weight.T) if ctx.needs_input_grad[0] else None
+        if not ctx.needs_input_grad[1]:
+            return grad_x, None
+        x, grad = x.flatten(0, -2), grad.flatten(0, -2)
+        if x.shape[1] < grad.shape[1]:  # the left operand is copied, so make it the narrower one
+            return grad_x, _onednn_product(x.T, grad.T).T
+        return grad_x, _onednn_product(grad.T, x.T)
+
+
+@cache
+def has_onednn() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def linear(x: Tensor, weight: Tensor) -> Tensor:
+    """`x @ weight.T`. torch sends float32 to MKL, at under half of oneDNN's speed on AMD processors."""
+    if weight.is_mkldnn or (x.is_cpu and x.dtype == torch.float32 and has_onednn()):
+        return _apply(_Linear, x, weight)
+    return functional.linear(x, weight)
+
+
+def prepack(weight: Tensor) -> Tensor:
+    """The weight in the layout that `linear` reads fastest. It can no longer be trained or sliced."""
+    if not (weight.is_cpu and has_onednn()):
+        return weight
+    if weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        return torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+    return weight
+
+
+class _DropoutAdd(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, residual: Tensor | None, rate: float) -> Tensor:
+        ctx.mask, ctx.dtype = _mask(rate), x.dtype
+        out = _empty(x if residual is None else residual)
+        _kernel_module().dropout_add(_array(x), _array(residual), _array(out), *ctx.mask)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        grad_x = _empty(grad, ctx.dtype)
+        _kernel_module().dropout_add(_array(grad), None, _array(grad_x), *ctx.mask)
+        return grad_x, grad if ctx.needs_input_grad[1] else None, None
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    return _apply(_DropoutAdd, x, None, rate) if rate and _fused(x) else functional.dropout(x, rate)
+
+
+def _add_formula(residual: Tensor, branch: Tensor, rate: float) -> Tensor:
+    return residual + functional.dropout(branch, rate)
+
+
+def add_branch(residual: Tensor, branch: Tensor, rate: float) -> Tensor:
+    """Add a layer's output, after dropout, to the float32 residual stream."""
+    if _fused(branch):
+        return _apply(_DropoutAdd, branch, residual, rate)
+    return _formulas["add"](residual, branch, rate)
+
+
+class _RmsNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, eps: float, dtype: torch.dtype) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.eps, out = np.float32(eps), _empty(x, dtype)
+        _kernel_module().rms_norm(_array(x), _array(weight, rows=False), _array(out), ctx.eps)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        x, weight = ctx.saved_tensors
+        grad_x = _empty(x)
+        parts = _kernel_module().rms_norm_backward(
+            _array(grad), _array(x), _array(weight, rows=False), _array(grad_x), ctx.eps
+        )
+        return grad_x, torch.from_numpy(parts).sum(0), None, None
+
+
+def _norm_formula(x: Tensor, weight: Tensor, eps: float, dtype: torch.dtype) -> Tensor:
+    return functional.rms_norm(x, weight.shape, weight, eps).to(dtype)
+
+
+def rms_norm(x: Tensor, weight: Tensor, eps: float, dtype: torch.dtype) -> Tensor:
+    """Normalise the float32 residual stream into the precision of the matrix products."""
+    if _fused(x):
+        return _apply(_RmsNorm, x, weight, eps, dtype)
+    return _formulas["norm"](x, weight, eps, dtype)
+
+
+class _GatedGelu(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, gate: Tensor, value: Tensor, rate: float) -> Tensor:
+        ctx.save_for_backward(gate, value)
+        ctx.mask, out = _mask(rate), _empty(gate)
+        _kernel_module().gated_gelu(_array(gate), _array(value), _array(out), *ctx.mask)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        grads = _empty(grad), _empty(grad)
+        _kernel_module().gated_gelu_backward(*map(_array, (grad, *ctx.saved_tensors, *grads)), *ctx.mask)
+        return *grads, None
+
+
+def _gelu_formula(gate: Tensor, value: Tensor, rate: float) -> Tensor:
+    return functional.dropout(functional.gelu(gate, approximate="tanh") * value, rate)
+
+
+def gated_gelu(gate: Tensor, value: Tensor, rate: float) -> Tensor:
+    return _apply(_GatedGelu, gate, value, rate) if _fused(gate) else _formulas["gelu"](gate, value, rate)
+
+
+class _AttentionWeights(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, q: Tensor, k: Tensor, bias: Tensor | None, lengths: Tensor, rate: float) -> Tensor:
+        weights = q @ k.mT
+        ctx.save_for_backward(q, k, weights)
+        ctx.mask, dropped = _mask(rate), _empty(weights) if rate else None
+        arrays = (_array(x, rows=False) for x in (weights, bias, lengths, dropped))
+        _kernel_module().softmax(*arrays, *ctx.mask)
+        return weights if dropped is None else dropped
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
+        q, k, weights = ctx.saved_tensors
+        grad_scores = _empty(grad)
+        grad_bias = torch.zeros(grad.shape[1:]) if ctx.needs_input_grad[2] else None
+        arrays = (_array(x, rows=False) for x in (grad, weights, grad_scores, grad_bias))
+        _kernel_module().softmax_backward(*arrays, *ctx.mask)
+        return grad_scores @ k, grad_scores.mT @ q, grad_bias, None, None
+
+
+def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None, lengths: Tensor, rate: float) -> Tensor:
+    """Unscaled softmax over each sequence's first `lengths` keys, after dropout.
+
+    q is [sequences, heads, queries, size], k is [sequences, heads, keys, size], bias [heads, queries, keys].
+    """
+    if _fused(k):
+        return _apply(_AttentionWeights, q, k, bias, lengths, rate)
+    scores = (q @ k.mT).float() + _additive_mask(bias, lengths, k.shape[2])
+    return functional.dropout(scores.softmax(-1), rate).to(q.dtype)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, lengths: Tensor, rate: float) -> Tensor:
+    if q.is_cpu:  # its SDPA is slower than two products, and has neither dropout nor a bias gradient
+        return attention_weights(q, k, bias, lengths, rate) @ v
+    mask = _additive_mask(bias, lengths, k.shape[2]).to(q.dtype)
+    return functional.scaled_dot_product_attention(q, k, v, mask, dropout_p=rate, scale=1.0)
+
+
+def _additive_mask(bias: Tensor | None, lengths: Tensor, keys: int) -> Tensor:
+    is_token = torch.arange(keys, device=lengths.device) < lengths[:, None, None, None]
+    return torch.where(is_token, 0.0 if bias is None else bias, -torch.inf)
+
+
+_PLAIN: dict[str, Callable[..., Tensor]] = {"add": _add_formula, "norm": _norm_formula, "gelu": _gelu_formula}
+_formulas = dict(_PLAIN)
+
+
+@cache
+def compile_formulas() -> None:
+    """Let torch.compile fuse the memory-bound formulas. Whole blocks would recompile for each packing."""
+    _formulas.update({name: torch.compile(formula, dynamic=True) for name, formula in _PLAIN.items()})

@@ -1,0 +1,8 @@
+"""`fid-kg train`, as a script for `accelerate launch`."""
+
+import sys
+
+from fid_kg.cli.app import main
+
+if __name__ == "__main__":
+    main(["train", *sys.argv[1:]])
