@@ -15,7 +15,8 @@ from fid_kg.records import Edge, Entity, Example, Gold, Node, Passage, Subgraph
 
 T = TypeVar("T")
 
-_ROWS_PER_BATCH = 128
+ARROW_FILE = "data-00000.arrow"
+ROWS_PER_BATCH = 128
 _TEXT, _REAL, _INTEGER = pa.string(), pa.float64(), pa.int32()
 
 
@@ -39,6 +40,7 @@ SCHEMA = pa.schema(
         "extra": _TEXT,  # JSON, since its keys differ between data sets
     }
 )
+STREAM_HEADER: bytes = SCHEMA.serialize().to_pybytes()
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -84,39 +86,33 @@ def _from_row(row: dict[str, Any]) -> Example:
     )
 
 
-def shard_path(folder: Path, number: int) -> Path:
-    return folder / f"data-{number:05d}.arrow"
+def encode_examples(examples: Sequence[Example]) -> bytes:
+    """One record batch. `STREAM_HEADER` and any number of these, joined, are an Arrow stream."""
+    return (
+        pa.RecordBatch.from_pylist([_to_row(example) for example in examples], SCHEMA)
+        .serialize()
+        .to_pybytes()
+    )
 
 
-def write_shard(path: Path, examples: Iterable[Example]) -> None:
-    """Write one Arrow stream, which appears at `path` only when it is whole."""
-    partial = path.with_suffix(".partial")
-    with pa.OSFile(str(partial), "wb") as sink, pa.ipc.new_stream(sink, SCHEMA) as writer:
-        for batch in batched(examples, _ROWS_PER_BATCH):
-            writer.write_batch(pa.RecordBatch.from_pylist([_to_row(example) for example in batch], SCHEMA))
-    partial.replace(path)
+def _map_batches(folder: Path) -> list[pa.RecordBatch]:
+    try:
+        with pa.memory_map(str(folder / ARROW_FILE)) as source:
+            return list(pa.ipc.open_stream(source))
+    except (OSError, pa.ArrowInvalid) as error:
+        raise UserError.at(
+            folder / ARROW_FILE, None, f"cannot be read ({error}). Run `preprocess` again."
+        ) from None
 
 
-def _map_batches(shards: Iterable[Path]) -> list[pa.RecordBatch]:
-    batches: list[pa.RecordBatch] = []
-    for shard in shards:
-        try:
-            with pa.memory_map(str(shard)) as source:
-                batches.extend(pa.ipc.open_stream(source))
-        except (OSError, pa.ArrowInvalid) as error:
-            raise UserError.at(shard, None, f"cannot be read ({error}). Run `preprocess` again.") from None
-    return batches
-
-
-def seal_examples(folder: Path, shard_count: int, **manifest: Any) -> None:
-    """Make a data set of the shards in `folder`, by adding our manifest and the files that `datasets` needs."""
-    shards = [shard_path(folder, number) for number in range(shard_count)]
-    content = fingerprint_files(shards)
+def seal_examples(folder: Path, count: int, **manifest: Any) -> None:
+    """Make a data set of the folder's Arrow stream, by adding our manifest and the files `datasets` needs."""
+    content = fingerprint_files([folder / ARROW_FILE])
     write_json(folder / "dataset_info.json", {"description": "Examples prepared by fid-kg."})
     write_json(
         folder / "state.json",
         {
-            "_data_files": [{"filename": shard.name} for shard in shards],
+            "_data_files": [{"filename": ARROW_FILE}],
             "_fingerprint": content,
             "_format_columns": None,
             "_format_kwargs": {},
@@ -125,16 +121,19 @@ def seal_examples(folder: Path, shard_count: int, **manifest: Any) -> None:
             "_split": None,
         },
     )
-    defaults = {"scorer": "fid", "retrieval": {}, "index_fingerprint": None}
-    count = sum(len(batch) for batch in _map_batches(shards))
-    measured = {"fingerprint": content, "count": count, "shards": shard_count}
-    write_manifest(folder, "data", **(defaults | manifest | measured))
+    defaults: dict[str, Any] = {"scorer": "fid", "retrieval": {}, "index_fingerprint": None}
+    write_manifest(folder, "data", **(defaults | manifest | {"fingerprint": content, "count": count}))
 
 
 def write_examples(examples: Iterable[Example], out: str | Path, **manifest: Any) -> "ExampleSet":
     with staged_folder(out, "data") as folder:
-        write_shard(shard_path(folder, 0), examples)
-        seal_examples(folder, 1, **manifest)
+        count = 0
+        with (folder / ARROW_FILE).open("wb") as stream:
+            stream.write(STREAM_HEADER)
+            for batch in batched(examples, ROWS_PER_BATCH):
+                stream.write(encode_examples(batch))
+                count += len(batch)
+        seal_examples(folder, count, **manifest)
     return ExampleSet.open(out)
 
 
@@ -144,7 +143,7 @@ class ExampleSet(Sequence[Example]):
     def __init__(self, path: Path, manifest: dict[str, Any], rows: range | None = None) -> None:
         self.path = path
         self.manifest = manifest
-        self._batches = _map_batches(shard_path(path, number) for number in range(manifest["shards"]))
+        self._batches = _map_batches(path)
         self._starts = [0, *accumulate(len(batch) for batch in self._batches)]
         if self._starts[-1] != manifest["count"]:
             problem = f"holds {self._starts[-1]:,} of its {manifest['count']:,} examples."

@@ -30,13 +30,9 @@ def run(
         Where entities, facts and missing passages are looked up.
     """
     from preprocess.prepare import prepare
+    from preprocess.report import describe
 
-    examples = prepare(
-        questions,
-        out,
-        index=index,
-        questions=reading or QuestionsConfig(),
-        retrieval=retrieval or RetrievalConfig(),
-        config=running or PreprocessConfig(),
-    )
-    print(f"{len(examples):,} examples in {out}")
+    config = running or PreprocessConfig()
+    examples = prepare(questions, out, index=index, questions=reading, retrieval=retrieval, config=config)
+    print(f"Wrote {out} (format: {examples.manifest['format']}, scorer: {examples.manifest['scorer']})")
+    print(describe(examples.manifest["report"]))

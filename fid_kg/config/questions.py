@@ -8,7 +8,7 @@ Format = Literal[
     "plain", "dpr-questions", "triviaqa", "gqa", "commonsenseqa", "metaqa", "explagraphs", "webqsp",
     "pathquestion",
 ]  # fmt: skip
-ScorerName = Literal["fid", "triviaqa", "gqa", "choice", "explagraphs", "webqsp"]
+ScorerName = Literal["fid", "triviaqa", "gqa", "choice", "explagraphs", "list", "webqsp"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class QuestionsConfig:
     subset: str | None = None
     """The configuration of a Hugging Face data set, such as rc.wikipedia."""
     scene_graphs: Path | None = None
-    """GQA's scene graphs."""
+    """GQA's scene graphs. Default: found beside the questions."""
     evidence: Path | None = None
     """TriviaQA's evidence folder. Default: found beside the questions."""
     limit: int | None = None
@@ -35,3 +35,5 @@ class PreprocessConfig:
     """How `evaluate` scores these questions. Default: the data set's own."""
     workers: int | None = None
     """Processes that build examples. Default: one for a short job, else one for each core."""
+    tokenizer: str | None = None
+    """A model whose tokens the report counts. Default: words and punctuation marks."""

@@ -62,11 +62,8 @@ class Scorer:
         return _best_match(prediction, gold.answers, normalise_fid)
 
     def score_list(self, predictions: Sequence[str], gold: Gold) -> dict[str, float]:
-        """Set scores, for data sets whose gold answers are different things and not aliases of one."""
-        if not gold.extra.get("many_answers"):
-            return {}
-        predicted, expected = ({normalise_fid(text) for text in side} for side in (predictions, gold.answers))
-        return {"list_f1": overlap_f1(list(predicted), list(expected))}
+        """Scores of a list of answers. There are none while the gold answers are aliases of one thing."""
+        return {}
 
     def summarise(self, rows: Sequence[Scored]) -> dict[str, Any]:
         """Means from 0 to 100, which are None when no question has a gold answer."""
@@ -178,7 +175,24 @@ class ExplaGraphsScorer(Scorer):
         }
 
 
-class WebQSPScorer(Scorer):
+class ListScorer(Scorer):
+    """For questions whose gold answers are different things. An underscore in a name counts as a space."""
+
+    name = "list"
+
+    def score(self, prediction: str, gold: Gold) -> dict[str, float]:
+        return _best_match(prediction, gold.answers, self._normalise)
+
+    def score_list(self, predictions: Sequence[str], gold: Gold) -> dict[str, float]:
+        predicted, expected = ({*map(self._normalise, side)} for side in (predictions, gold.answers))
+        return {"list_f1": overlap_f1(list(predicted), list(expected))}
+
+    @staticmethod
+    def _normalise(text: str) -> str:
+        return normalise_fid(text.replace("_", " "))
+
+
+class WebQSPScorer(ListScorer):
     """`lenient` is G-Retriever's hit rate: a gold answer anywhere in the output, as "no" is in "snow"."""
 
     name = "webqsp"
@@ -191,7 +205,7 @@ class WebQSPScorer(Scorer):
 
 SCORERS: dict[str, Scorer] = {
     kind.name: kind()
-    for kind in (Scorer, TriviaQAScorer, GQAScorer, ChoiceScorer, ExplaGraphsScorer, WebQSPScorer)
+    for kind in (Scorer, TriviaQAScorer, GQAScorer, ChoiceScorer, ExplaGraphsScorer, ListScorer, WebQSPScorer)
 }
 
 

@@ -1,0 +1,3 @@
+from preprocess.download.install import download
+
+__all__ = ["download"]

@@ -1,0 +1,117 @@
+"""Turns what the user names, a file or a Hugging Face data set, into rows."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fid_kg.config.questions import QuestionsConfig
+from fid_kg.errors import UserError, did_you_mean
+from fid_kg.folders import fingerprint_files, kind_of
+from preprocess.sources.files import content_suffix, open_text
+from preprocess.sources.json_rows import json_rows
+from preprocess.sources.row import Row
+from preprocess.sources.table_rows import table_reader
+from preprocess.splits import pick_split
+
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz")
+_SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    path: Path | None  # None for a Hugging Face data set, whose rows are already those of one split
+    read: Callable[[], Iterator[Row]]
+    fingerprint: Callable[[], str]
+
+    def rows(self) -> Iterator[Row]:
+        for number, row in enumerate(self.read()):
+            row.number = number
+            yield row
+
+
+def open_source(name: str | Path, config: QuestionsConfig) -> Source:
+    path = Path(name)
+    if path.is_file():
+        if config.subset:
+            raise UserError(f"--subset is for Hugging Face data sets, but {path} is a file.")
+        return Source(str(name), path, _file_reader(path, config), partial(fingerprint_files, [path]))
+    if path.is_dir():
+        if kind_of(path) or not any(
+            (path / n).exists() for n in ("state.json", "dataset_dict.json", "README.md")
+        ):
+            raise UserError(f"{path} is a folder. Name a file of questions.")
+    elif path.exists():
+        raise UserError(
+            f"{path} is a pipe or device, but questions are read more than once. Save them to a file."
+        )
+    elif not _may_name_a_data_set(str(name)):
+        siblings = [entry.name for entry in path.parent.glob("*")]
+        raise UserError(f"{path} does not exist.{did_you_mean(path.name, siblings)}")
+    data_set = _load_data_set(str(name), config)
+
+    def read() -> Iterator[Row]:
+        return (Row.of(row, f"{name}, row {number}") for number, row in enumerate(data_set, 1))
+
+    return Source(str(name), None, read, lambda: data_set._fingerprint)
+
+
+def _may_name_a_data_set(name: str) -> bool:
+    is_file_name = content_suffix(Path(name)) in (*_JSON_SUFFIXES, *_TABLE_SUFFIXES, ".parquet")
+    return (
+        bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not is_file_name and not Path(name).parent.is_dir()
+    )
+
+
+def _file_reader(path: Path, config: QuestionsConfig) -> Callable[[], Iterator[Row]]:
+    suffix = content_suffix(path)
+    if suffix in _ARCHIVE_SUFFIXES:
+        raise UserError(f"{path} is an archive. Unpack it, and name one of its question files.")
+    if suffix in _SPREADSHEET_SUFFIXES:
+        raise UserError(f"{path} is a spreadsheet. Save the sheet as CSV in UTF-8.")
+    if suffix == ".parquet":
+        return partial(_parquet_rows, path)
+    with open_text(path) as text:
+        start = text.read(2**16).lstrip()
+    if not start:
+        raise UserError(f"{path} is empty.")
+    # A MetaQA line may also start with a bracket.
+    if suffix in _JSON_SUFFIXES or re.match(r'\{\s*"|\[\s*[{\]]', start):
+        return partial(json_rows, path)
+    return table_reader(path, config.format)
+
+
+def _parquet_rows(path: Path) -> Iterator[Row]:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path) as file:
+            rows = (row for batch in file.iter_batches(64) for row in batch.to_pylist())
+            for number, row in enumerate(rows, 1):
+                yield Row.of(row, f"{path}, row {number}")
+    except pa.ArrowInvalid as error:
+        raise UserError.at(path, None, f"is not a whole Parquet file ({error})") from None
+
+
+def _load_data_set(name: str, config: QuestionsConfig) -> Any:
+    import datasets
+
+    is_saved = any(Path(name, marker).exists() for marker in ("state.json", "dataset_dict.json"))
+    try:
+        loaded = datasets.load_from_disk(name) if is_saved else datasets.load_dataset(name, config.subset)
+    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        hint = " Choose one with --subset." if "config" in str(error).lower() else ""
+        raise UserError(
+            f"{name} is neither a file nor a Hugging Face data set that loads: {error}{hint}"
+        ) from None
+    splits = loaded if isinstance(loaded, dict) else {str(loaded.split or "train"): loaded}
+    if config.split is None and len(splits) > 1:
+        raise UserError(f"{name} has the splits {', '.join(splits)}. Choose one with --split.")
+    return pick_split(splits, config.split or next(iter(splits)), name)
