@@ -34,6 +34,7 @@ Batch = tuple[np.ndarray, pa.Array | pa.ChunkedArray, bool]
 LONGEST_NAME = 400  # bytes; anything longer is a text, which no question quotes
 _LONGEST_PART = 5  # words
 _NAMES_AT_ONCE = 20_000
+_SAMPLED_NAMES = 3000
 _NEAR_TABLES = tuple(f"near{hole}" for hole in range(HOLES))
 _TABLES = ("whole", "parts", *_NEAR_TABLES)
 _COLUMNS = {"entities": np.int32, "sizes": np.uint16, "is_label": np.bool_}
@@ -158,6 +159,11 @@ class AliasIndex:
     def spellings(self, names: Ints) -> list[str]:
         starts, sizes = self._arrays["starts"][names].tolist(), self._arrays["sizes"][names].tolist()
         return [str(self._text[at : at + size], "utf-8") for at, size in zip(starts, sizes, strict=True)]
+
+    def sample_labels(self) -> list[str]:
+        """Labels from across the index. They show how the graph spells its names."""
+        names = np.arange(0, len(self), len(self) // _SAMPLED_NAMES + 1)
+        return self.spellings(names[self.is_label(names)])
 
     def whole(self, text: KeyText, starts: Ints, ends: Ints, cap: int) -> tuple[Ints, Ints]:
         """The first `cap` names that have each key."""

@@ -1,0 +1,165 @@
+"""Every span of words that could name an entity: exactly, inflected, in part, or with a typo."""
+
+import re
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import OSA
+from rapidfuzz.process import cpdist
+
+from entity_linking.aliases import AliasIndex
+from entity_linking.inflection import plural
+from entity_linking.normalise import SEPARATOR, fold
+from entity_linking.signatures import Ints, KeyText, ranges
+from entity_linking.words import Words
+
+LONGEST_MENTION = 24  # words
+_LONGEST_GUESS = 12  # words of a misspelt mention
+_LONGEST_VARIANT = 6  # words of an inflected or partial one
+_NAMESAKES, _PARTS, _NEAR = 48, 6, 12  # names taken from each look-up
+_TWO_TYPOS_FROM = 14  # letters
+_RARE = 3.3  # Zipf frequency
+_NUMBERING = re.compile(r"\d+")
+_ORDINAL = re.compile(r"[a-z]|x{0,3}(ix|iv|v?i{0,3})")
+
+
+class Match(IntEnum):
+    """How a mention stands to a name, the surest first."""
+
+    EXACT = 0
+    INFLECTED = 1
+    PART = 2
+    TYPO = 3
+
+
+class Candidates(NamedTuple):
+    first: Ints  # the span's first and last words
+    last: Ints
+    name: Ints
+    match: Ints
+
+    def take(self, rows: np.ndarray) -> "Candidates":
+        return Candidates(*(column[rows] for column in self))
+
+
+def find_candidates(words: Words, aliases: AliasIndex) -> Candidates:
+    positions = np.arange(len(words.keys))
+    reach = np.minimum(words.first[words.text + 1] - positions, LONGEST_MENTION)
+    first, last = ranges(positions, reach * (words.traits["clitic"] == 0))
+    search = _Search(words, aliases)
+    exact = search.exact(first, last)
+
+    # Guess only where no longer name accounts for the words.
+    covered_to = np.full(len(positions), -1)
+    longer = exact.last > exact.first
+    np.maximum.at(covered_to, exact.first[longer], exact.last[longer])
+    unexplained = (last > np.maximum.accumulate(covered_to)[first]) & (last - first < _LONGEST_GUESS)
+    first, last = first[unexplained], last[unexplained]
+    short = last - first < _LONGEST_VARIANT
+    unmatched = ~np.isin(first * len(positions) + last, exact.first * len(positions) + exact.last)
+    found = (
+        exact,
+        search.inflected(first[short], last[short]),
+        search.parts(first[short], last[short]),
+        search.misspelt(first[unmatched], last[unmatched]),
+    )
+    return Candidates(*map(np.concatenate, zip(*found, strict=True)))
+
+
+class _Search:
+    def __init__(self, words: Words, aliases: AliasIndex) -> None:
+        self.words, self.aliases, self.joined = words, aliases, "".join(words.keys)
+        traits = words.traits
+        self.marked = traits["capital"] | (traits["zipf"] < _RARE)
+        self.telling = traits["capital"] | (traits["stop"] == 0) & (traits["asked"] < 0.45)
+
+    def exact(self, first: Ints, last: Ints) -> Candidates:
+        span, names = self.aliases.whole(*self._pieces(first, last), _NAMESAKES)
+        found = _candidates(first[span], last[span], names, Match.EXACT)
+        keys = zip(self._mention_keys(found.first, found.last), self._name_keys(names), strict=True)
+        return found.take(np.array([mention == name for mention, name in keys], bool))
+
+    def inflected(self, first: Ints, last: Ints) -> Candidates:
+        words = self.words
+        endings = [
+            (*forms, plural(key)) if telling and not forms and len(key) > 2 and key.isalpha() else forms
+            for key, forms, telling in zip(words.keys, words.base_forms, self.telling.tolist(), strict=True)
+        ]
+        span, choice = ranges(np.zeros_like(last), np.array(list(map(len, endings)), np.int64)[last])
+        heads = self._slices(words.key_start[first[span]], words.key_start[last[span]])
+        keys = [
+            head + endings[word][which]
+            for head, word, which in zip(heads, last[span].tolist(), choice.tolist(), strict=True)
+        ]
+        # "Academy Awards for Best Actor", "opening doors"
+        bases = [forms[0] if forms else key for key, forms in zip(words.keys, words.base_forms, strict=True)]
+        inner = np.flatnonzero(words.total(np.array(list(map(bool, words.base_forms))), first, last - 1))
+        keys += [
+            "".join(bases[a : b + 1])
+            for a, b in zip(first[inner].tolist(), last[inner].tolist(), strict=True)
+        ]
+        which, names = self.aliases.whole(*KeyText.of(keys), _NAMESAKES)
+        true = np.array(
+            [keys[i] == key for i, key in zip(which.tolist(), self._name_keys(names), strict=True)], bool
+        )
+        span = np.concatenate((span, inner))[which]
+        return _candidates(first[span], last[span], names, Match.INFLECTED).take(true)
+
+    def parts(self, first: Ints, last: Ints) -> Candidates:
+        words = self.words
+        worthwhile = self.telling[last] & (words.key_end[last] - words.key_start[first] >= 3)
+        first, last = first[worthwhile], last[worthwhile]
+        span, names = self.aliases.parts(*self._pieces(first, last), _PARTS)
+        found = _candidates(first[span], last[span], names, Match.PART)
+        keys = zip(self._mention_keys(found.first, found.last), self._name_keys(names), strict=True)
+        return found.take(
+            np.array([name.startswith(part) or name.endswith(part) for part, name in keys], bool)
+        )
+
+    def misspelt(self, first: Ints, last: Ints) -> Candidates:
+        words = self.words
+        letters = words.key_end[last] - words.key_start[first]
+        long_phrase = (last > first) & (letters >= 9) & (words.total(self.telling, first, last) > 0)
+        suspect = (words.total(self.marked, first, last) > 0) | long_phrase
+        first, last = first[suspect], last[suspect]
+        span, names = self.aliases.near(*self._pieces(first, last), _NEAR)
+        found = _candidates(first[span], last[span], names, Match.TYPO)
+        mentions, keys = self._mention_keys(found.first, found.last), self._name_keys(names)
+        distance = cpdist(mentions, keys, scorer=OSA.distance, score_cutoff=2)
+        allowed = 1 + (words.key_end[found.last] - words.key_start[found.first] >= _TWO_TYPOS_FROM)
+        found = found.take((distance > 0) & (distance <= allowed))
+        spans = zip(
+            found.first.tolist(), found.last.tolist(), self.aliases.spellings(found.name), strict=True
+        )
+        return found.take(np.array([_is_typo(words.keys[a : b + 1], name) for a, b, name in spans], bool))
+
+    def _pieces(self, first: Ints, last: Ints) -> tuple[KeyText, Ints, Ints]:
+        return self.words.key_text, self.words.key_start[first], self.words.key_end[last]
+
+    def _slices(self, starts: Ints, ends: Ints) -> list[str]:
+        joined = self.joined
+        return [joined[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+    def _mention_keys(self, first: Ints, last: Ints) -> list[str]:
+        return self._slices(self.words.key_start[first], self.words.key_end[last])
+
+    def _name_keys(self, names: Ints) -> list[str]:
+        distinct, which = np.unique(names, return_inverse=True)
+        keys = fold(SEPARATOR.join(self.aliases.spellings(distinct))).replace(" ", "").split(SEPARATOR)
+        return np.array(keys, object)[which].tolist()
+
+
+def _candidates(first: Ints, last: Ints, names: Ints, match: Match) -> Candidates:
+    return Candidates(first, last, names, np.full(len(names), int(match)))
+
+
+def _is_typo(mention: list[str], spelling: str) -> bool:
+    """Another number or letter makes another thing: `SKU-0043`, `Henry VII`, `vitamin D`."""
+    name = fold(spelling).split()
+    if _NUMBERING.findall("".join(mention)) != _NUMBERING.findall("".join(name)):
+        return False
+    if mention[:-1] == name or mention[1:] == name:  # the name itself, beside a short word
+        return False
+    differing = set(mention) ^ set(name)
+    return not (mention[-1] != name[-1] and all(map(_ORDINAL.fullmatch, differing)))
