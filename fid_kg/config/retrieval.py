@@ -1,8 +1,24 @@
 """How a question's evidence is found."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from fid_kg.config.checks import require_at_least
+from fid_kg.config.linking import LinkingConfig
+from fid_kg.config.training import TrainingConfig
+from fid_kg.errors import UserError
+
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_FACTS = 10_000
+MAX_HOPS = 4
+
+
+def _require_at_most(config: object, most: int, name: str) -> None:
+    if ((value := getattr(config, name)) or 0) > most:
+        raise UserError(f"--{name.replace('_', '-')} is {value:,}. It must be at most {most:,}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,5 +29,72 @@ class RetrievalConfig:
     """A run of `train-retriever`."""
     max_facts: int = 20
     """The most facts kept for a question."""
+    hops: int | None = None
+    """How far to look from the question's entities. Default: 3 for auto, 2 for khop and pcst."""
     n_passages: int | None = None
     """The most passages kept. Default: all that the question file gives, up to 100, or 5 from the index."""
+    embedder: str = DEFAULT_EMBEDDER
+    """A sentence-transformers model or folder. A trained retriever keeps the one it was trained with."""
+    prized_nodes: int = 3
+    """pcst: how many of the nodes most like the question get a prize."""
+    prized_relations: int = 5
+    """pcst: how many of the relations most like the question get a prize."""
+    edge_cost: float = 0.5
+    """pcst: the cost of a fact."""
+    linking: Annotated[LinkingConfig, Parameter(name="*", group="Linking")] = field(
+        default_factory=LinkingConfig
+    )
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 0, "max_facts", "n_passages", "prized_nodes", "prized_relations", "edge_cost")
+        require_at_least(self, 1, "hops")
+        _require_at_most(self, MAX_FACTS, "max_facts")
+        _require_at_most(self, MAX_HOPS, "hops")
+        if self.retriever and self.method != "auto":
+            raise UserError(f"--retriever and --method {self.method} exclude each other. Give one of them.")
+
+    def to_json(self) -> dict[str, Any]:
+        """Paths become absolute, so that a record means the same from any working directory."""
+
+        def plain(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {key: str(value.resolve()) if isinstance(value, Path) else value for key, value in pairs}
+
+        return asdict(self, dict_factory=plain)
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "RetrievalConfig":
+        linking = _from_json(LinkingConfig, values.get("linking", {}))
+        return _from_json(cls, values | {"linking": linking})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrieverConfig:
+    hops: int = 3
+    """The longest path."""
+    embedder: str = DEFAULT_EMBEDDER
+    """A sentence-transformers model or folder, which stays frozen."""
+    max_questions: int = 20_000
+    """From more questions than this, a random sample is taken."""
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "hops", "max_questions")
+        _require_at_most(self, MAX_HOPS, "hops")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrieverTrainingConfig(TrainingConfig):
+    max_steps: int = 1500
+    """Optimiser steps."""
+    batch_size: int = 48
+    """Questions in a step, over all processes."""
+    learning_rate: float | None = 3e-3
+    """The peak rate."""
+    eval_every: int = 500
+    """Steps between checkpoints, each of which is scored on the dev set."""
+
+
+def _from_json(kind: type, values: dict[str, Any]) -> Any:
+    """Options that a release has dropped are ignored, and those that it has added take their defaults."""
+    is_path = {option.name: "Path" in str(option.type) for option in fields(kind)}
+    known = {name: value for name, value in values.items() if name in is_path}
+    return kind(**{name: Path(value) if value and is_path[name] else value for name, value in known.items()})

@@ -1,0 +1,47 @@
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from fid_kg.config.questions import QuestionsConfig
+from fid_kg.config.retrieval import RetrievalConfig
+
+
+def run(
+    index: Path,
+    questions: str,
+    /,
+    *,
+    out: Path,
+    retrieval: Annotated[RetrievalConfig | None, Parameter(name="*", group="Retrieval")] = None,
+    reading: Annotated[QuestionsConfig | None, Parameter(name="*", group="Questions")] = None,
+) -> None:
+    """Find each question's facts.
+
+    Parameters
+    ----------
+    index
+        A folder made by `fid-kg index`.
+    questions
+        A file of questions, or the name of a Hugging Face data set.
+    out
+        The JSONL file to write: `id` and `facts`, best first.
+    """
+    from fid_kg.data import batched
+    from fid_kg.folders import write_jsonl
+    from fid_kg.index.index import Index
+    from fid_kg.progress import track
+    from fid_kg.retrieval.examples import ExampleBuilder
+    from preprocess.questions import read_questions
+
+    builder = ExampleBuilder(Index.open(index), replace(retrieval or RetrievalConfig(), n_passages=0))
+    asked = (question for question, _ in read_questions(questions, reading))
+    examples = (example for batch in batched(asked, 512) for example in builder.build(batch))
+    write_jsonl(
+        out,
+        (
+            {"id": example.id, "facts": [asdict(fact) for fact in example.subgraph.facts()]}
+            for example in track(examples, "Retrieving")
+        ),
+    )

@@ -1,0 +1,198 @@
+"""Sentence embeddings from any model in the sentence-transformers layout."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fid_kg.config.retrieval import DEFAULT_EMBEDDER
+from fid_kg.errors import UserError
+
+Vectors = NDArray[np.float32]
+
+_TOKENS_PER_BATCH = 1024
+_MAX_REMEMBERED = 100_000
+
+
+class TextEmbedder:
+    """Texts to unit vectors. The model is loaded when the first text needs it."""
+
+    def __init__(self, name: str = DEFAULT_EMBEDDER, device: str | None = None) -> None:
+        self.name = name
+        self._device = device
+        self._remembered: dict[str, Vectors] = {}
+
+    @cached_property
+    def dimension(self) -> int:
+        return len(self._encode(["a"])[0])
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One row for each text. A text that was embedded lately is not embedded again."""
+        if not texts:
+            return np.zeros((0, self.dimension), np.float32)
+        known = self._remember(texts)
+        return np.array([known[text] for text in texts])
+
+    def embed_ahead(self, texts: Iterable[str]) -> None:
+        """Embed in large batches what will soon be asked for a little at a time."""
+        self._remember(texts)
+
+    def _remember(self, texts: Iterable[str]) -> dict[str, Vectors]:
+        if len(self._remembered) > _MAX_REMEMBERED:
+            self._remembered = {}
+        known = self._remembered
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            known.update(zip(new, self._encode(new), strict=True))
+        return known
+
+    def sketch(self, texts: Sequence[str]) -> Vectors:
+        """Sums of input embeddings: a rough, mostly lexical likeness that costs no pass of the model."""
+        from scipy.sparse import csr_array
+
+        table = self._model.get_input_embeddings().weight.detach().cpu().numpy()
+        rows = self._tokenize(texts, add_special_tokens=False)
+        starts = np.cumsum([0, *map(len, rows)])
+        tokens = np.fromiter((token for row in rows for token in row), np.int64, starts[-1])
+        counts = csr_array((np.ones(len(tokens), np.float32), tokens, starts), (len(rows), len(table)))
+        return unit_rows(counts @ table)
+
+    def _tokenize(self, texts: Sequence[str], add_special_tokens: bool = True) -> list[list[int]]:
+        if self._settings.get("do_lower_case"):
+            texts = [text.lower() for text in texts]
+        encodings = self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=add_special_tokens)
+        return [encoding.ids for encoding in encodings]
+
+    def _encode(self, texts: Sequence[str]) -> list[Vectors]:
+        import torch
+
+        rows = self._tokenize(texts)
+        order = sorted(range(len(rows)), key=lambda row: -len(rows[row]))
+        vectors: dict[int, Vectors] = {}
+        while len(vectors) < len(order):
+            width = max(len(rows[order[len(vectors)]]), 1)
+            batch = order[len(vectors) : len(vectors) + max(_TOKENS_PER_BATCH // width, 1)]
+            padding = self._model.config.pad_token_id or 0
+            ids = torch.tensor([rows[row] + [padding] * (width - len(rows[row])) for row in batch])
+            mask = torch.arange(width) < torch.tensor([max(len(rows[row]), 1) for row in batch])[:, None]
+            device = self._model.device
+            # A caller's autocast would make the vectors depend on who asked first.
+            with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+                states = self._model(input_ids=ids.to(device), attention_mask=mask.to(device))[0]
+                pooled = self._pool(states, mask.to(device))
+            vectors.update(zip(batch, unit_rows(pooled.cpu().numpy()), strict=True))
+        return [vectors[row] for row in range(len(rows))]
+
+    def _pool(self, states: Any, mask: Any) -> Any:
+        import torch
+
+        length = mask.sum(1, keepdim=True)
+        position = mask.cumsum(1) * mask
+        poolings = {
+            "cls": lambda: states[:, 0],
+            "max": lambda: states.masked_fill(~mask[..., None], -torch.inf).amax(1),
+            "mean": lambda: (states * mask[..., None]).sum(1) / length,
+            "mean_sqrt_len": lambda: (states * mask[..., None]).sum(1) / length.sqrt(),
+            "weightedmean": lambda: (states * position[..., None]).sum(1) / position.sum(1, keepdim=True),
+            "lasttoken": lambda: states[torch.arange(len(states)), length[:, 0] - 1],
+        }
+        pooled = torch.cat([poolings[mode]() for mode in self._pooling_modes], dim=1)
+        for weights, activation in self._dense_layers:
+            linear = torch.nn.functional.linear(pooled, weights["linear.weight"], weights.get("linear.bias"))
+            pooled = activation(linear)
+        return pooled
+
+    @cached_property
+    def _folder(self) -> Path:
+        if Path(self.name).is_dir():
+            return Path(self.name)
+        from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+        try:
+            cached = try_to_load_from_cache(self.name, "model.safetensors")
+            if isinstance(cached, str) and Path(cached).with_name("modules.json").exists():
+                return Path(cached).parent
+            wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
+            return Path(snapshot_download(self.name, allow_patterns=wanted))
+        except Exception as error:  # the hub raises a different type for each way to fail
+            reason = str(error).strip().splitlines()[0]
+            raise UserError(
+                f"Cannot load the embedder {self.name!r}: {reason} "
+                "Give --embedder a folder, or the name of a sentence-transformers model."
+            ) from error
+
+    def _read(self, name: str) -> Any:
+        path = self._folder / name
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    def _modules(self, kind: str) -> list[str]:
+        return [module["path"] for module in self._read("modules.json") if module["type"].endswith(kind)]
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        return self._read("sentence_bert_config.json")
+
+    @cached_property
+    def _pooling_modes(self) -> list[str]:
+        config = next((self._read(f"{path}/config.json") for path in self._modules(".Pooling")), {})
+        named = config.get("pooling_mode") or [
+            key.removeprefix("pooling_mode_") for key in _POOLING_FLAGS if config.get(key)
+        ]
+        modes = [named] if isinstance(named, str) else named
+        return [mode.removesuffix("_tokens").removesuffix("_token") for mode in modes] or ["mean"]
+
+    @cached_property
+    def _dense_layers(self) -> list[tuple[dict[str, Any], Any]]:
+        import torch
+        from safetensors.torch import load_file
+
+        return [
+            (
+                load_file(self._folder / path / "model.safetensors", device=str(self._model.device)),
+                getattr(torch.nn, self._read(f"{path}/config.json")["activation_function"].split(".")[-1])(),
+            )
+            for path in self._modules(".Dense")
+        ]
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from tokenizers import Tokenizer
+
+        if (path := self._folder / "tokenizer.json").exists():
+            tokenizer = Tokenizer.from_file(str(path))
+        else:
+            from transformers import AutoTokenizer
+
+            tokenizer = AutoTokenizer.from_pretrained(self._folder).backend_tokenizer
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self._settings.get("max_seq_length") or 256)
+        return tokenizer
+
+    @cached_property
+    def _model(self) -> Any:
+        import torch
+        from transformers import AutoModel
+        from transformers.utils import logging
+
+        logging.disable_progress_bar()
+        try:
+            model = AutoModel.from_pretrained(self._folder, dtype=torch.float32)
+        except (OSError, ValueError) as error:
+            raise UserError(f"{self.name} holds no model that can embed text: {error}") from error
+        if model.config.is_encoder_decoder:
+            model = model.get_encoder()
+        return model.to(self._device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
+
+
+# In the order in which sentence-transformers concatenates them.
+_POOLING_FLAGS = [
+    f"pooling_mode_{mode}"
+    for mode in "cls_token max_tokens mean_tokens mean_sqrt_len_tokens weightedmean_tokens lasttoken".split()  # noqa: SIM905
+]
+
+
+def unit_rows(vectors: NDArray) -> Vectors:
+    return (vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)).astype(np.float32)

@@ -1,0 +1,182 @@
+"""Retrieval without training: chains of relations are scored by how well they account for the question.
+
+Each step claims one phrase that no earlier step has used, and gains by the phrase's likeness to the relation.
+Each step after the first has a price, so a chain grows only as long as the question gives it reason to.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fid_kg.graph.view import GraphView
+from fid_kg.models.embedder import TextEmbedder
+from fid_kg.retrieval.relations import RelationNames
+from fid_kg.retrieval.seeds import Seed
+from fid_kg.retrieval.walk import Chain, Frontier, top
+from fid_kg.retrieval.wording import Wording, read_wording
+
+# Weights are log-odds, set on development questions.
+_MATCH = 8.0  # a phrase that is the relation's name
+_LONGER_PHRASE = 0.3  # the share of that which each further word adds
+_SENTENCE = 5.0  # times the cosine between the whole question and the relation
+_HOP = 4.0
+_OUT_OF_ORDER = 2.0
+_DIRECTION = 1.0
+_THERE_AND_BACK = 6.0
+_FAN_OUT = 0.15  # times the log of the number of ends
+_LINK = 3.0  # times the log of the linker's score
+_MEETING = 3.0  # the chain ends next to another of the question's entities, or at an answer choice
+
+_FIRST_BEAM, _BEAM = 48, 16
+_MAX_CHAINS = 48
+
+
+@dataclass(frozen=True)
+class _Matches:
+    """What each relation gains from each phrase. The last phrase is the empty one, which is always free."""
+
+    wording: Wording
+    gain: np.ndarray  # [relations, phrases]
+    forward: np.ndarray  # [relations, phrases]: the bonus for going from head to tail
+    sentence: np.ndarray  # [relations]
+    bits: np.ndarray
+    outer: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Scored:
+    seed: Seed
+    frontier: Frontier
+    logit: np.ndarray
+    unexplained: np.ndarray  # how many of the question's content words the chain leaves out
+    fit: np.ndarray  # the gain of its best step
+
+
+class WordMatcher:
+    def __init__(self, graph: GraphView, embedder: TextEmbedder, names: RelationNames) -> None:
+        self._graph, self._embedder, self._names = graph, embedder, names
+
+    @staticmethod
+    def texts_needed(text: str, seeds: Sequence[Seed]) -> list[str]:
+        """What `chains` will embed, so that many questions can be embedded in one go."""
+        wordings = [read_wording(text, seed.start, seed.end) for seed in seeds]
+        return [needed for wording in wordings for needed in (wording.sentence, *wording.words)]
+
+    def chains(self, text: str, seeds: Sequence[Seed], hops: int, width: int) -> list[Chain]:
+        """The likeliest chains from any seed, best first."""
+        has_question_seed = not all(seed.is_choice for seed in seeds)
+        matches = {span: self._match(read_wording(text, *span)) for span in {(s.start, s.end) for s in seeds}}
+        found = [
+            scored
+            for seed in seeds
+            for scored in self._search(
+                seed,
+                matches[seed.start, seed.end],
+                1 if seed.is_choice and has_question_seed else hops,
+                width,
+            )
+        ]
+        if not found:
+            return []
+        meeting_places = {seed: self._meeting_places(seed, seeds) for seed in seeds}
+        logits = np.concatenate([s.logit + _MEETING * _meets(s, meeting_places[s.seed]) for s in found])
+        beliefs = np.exp(logits - logits.max())
+        owners = [(scored, index) for scored in found for index in range(len(scored.logit))]
+        chains = []
+        for position in top(logits, _MAX_CHAINS):
+            scored, index = owners[position]
+            if not np.isfinite(logits[position]):
+                break
+            named = sum(len(text[s.start : s.end].split()) for s in seeds if not s.overlaps(scored.seed))
+            unexplained = max(scored.unexplained[index] - named / 2, 0)
+            score = beliefs[position] ** 0.5 * _confidence(scored.fit[index], unexplained, scored.seed.score)
+            chains.append(Chain(scored.frontier, index, beliefs[position] / beliefs.sum(), score))
+        return chains
+
+    def _match(self, wording: Wording) -> _Matches:
+        names = self._names
+        likeness = names.likeness(wording)
+        # A word that is like every relation ("film" in a graph of films) tells little about any.
+        usual = np.clip(likeness.sum(0) / (len(likeness) + 1), 0.15, 0.4)
+        strength = np.maximum(likeness - usual, 0) / (1 - usual)
+        gain = _MATCH * strength * (1 + _LONGER_PHRASE * (wording.members.sum(0) - 1))
+        head_is_agent = names.head_is_agent[:, None] | (names.may_be_verb[:, None] & ~wording.is_noun)
+        forward = np.where(head_is_agent == wording.from_agent, _DIRECTION, -_DIRECTION) * strength
+        sentence = names.label_vectors @ self._embedder.embed([wording.sentence])[0]
+        empty = np.zeros((len(gain), 1), np.float32)
+        return _Matches(
+            wording,
+            np.hstack([gain, empty]),
+            np.hstack([forward, empty + 0.1], dtype=np.float32),
+            _SENTENCE * (sentence - sentence.max()),
+            np.append(wording.bits, 0),
+            np.append(wording.outer, 0),
+        )
+
+    def _search(self, seed: Seed, matches: _Matches, hops: int, width: int) -> list[_Scored]:
+        frontier = Frontier.at(self._graph, seed.entity)
+        total = np.array([_LINK * np.log(seed.score)])
+        used, fit = np.zeros(1, np.int64), np.zeros(1)
+        may_turn = np.array([matches.wording.sharing])
+        found = []
+        for hop in range(hops):
+            chain, slot = frontier.options.chain, frontier.options.slot
+            if not len(slot):
+                break
+            relation, sign = slot >> 1, (1 - 2 * (slot & 1)).astype(np.float32)
+            allowed = np.where(used[:, None] & matches.outer, -_OUT_OF_ORDER, 0).astype(np.float32)
+            allowed[used[:, None] & matches.bits != 0] = -np.inf
+            gains = matches.gain[relation] + sign[:, None] * matches.forward[relation] + allowed[chain]
+            phrase = gains.argmax(1)
+            gain = gains[np.arange(len(slot)), phrase]
+            turns = may_turn[chain] & (slot == frontier.last_slot[chain] ^ 1)
+            # "shares a director with X" names the relation once and means it twice.
+            turn_gain = turns * _THERE_AND_BACK * np.minimum(fit[chain] / _MATCH + 0.25, 1)
+            phrase = np.where(turn_gain > gain, len(matches.bits) - 1, phrase)
+            gain = np.where(turns, np.maximum(gain, turn_gain) + turn_gain / 4, gain)
+            step_total = total[chain] + gain + matches.sentence[relation] - (_HOP if hop else 0)
+
+            chosen = top(step_total, _BEAM if hop else max(_FIRST_BEAM, width // 2))
+            frontier = frontier.advance(chosen, width)
+            chain, phrase = chain[chosen], phrase[chosen]
+            total, used = step_total[chosen], used[chain] | matches.bits[phrase]
+            fit = np.maximum(fit[chain], matches.gain[relation[chosen], phrase])
+            may_turn = may_turn[chain] & ~turns[chosen]
+            sizes = frontier.sizes
+            logit = np.where(sizes, total - _FAN_OUT * np.log(np.maximum(sizes, 1)), -np.inf)
+            found.append(
+                _Scored(seed, frontier, logit, len(matches.wording.words) - np.bitwise_count(used), fit)
+            )
+        return found
+
+    def _meeting_places(self, seed: Seed, seeds: Sequence[Seed]) -> list[tuple[np.ndarray, float]]:
+        """The entities at which a chain from this seed would agree with each of the others."""
+        return [
+            (
+                np.array([other.entity]) if other.is_choice else neighbours(self._graph, other.entity),
+                other.score,
+            )
+            for other in seeds
+            if not other.overlaps(seed) and not seed.is_choice
+        ]
+
+
+def neighbours(graph: GraphView, entity: int) -> np.ndarray:
+    return graph.follow(graph.slots([entity]), 512)[1]
+
+
+def _meets(scored: _Scored, places: list[tuple[np.ndarray, float]]) -> np.ndarray:
+    frontier = scored.frontier
+    weight = np.zeros(len(scored.logit))
+    for entities, score in places:
+        chains = frontier.chain[np.isin(frontier.entity, entities, kind="sort")]
+        weight[chains] = np.maximum(weight[chains], score)
+    # Among many ends, some will lie next to anything.
+    return weight / (1 + 0.25 * np.log(np.maximum(frontier.sizes, 1)))
+
+
+def _confidence(fit: float, unexplained: float, link: float) -> float:
+    """How sure the best chain can be: it needs a sure entity, a named relation and few words left over."""
+    named = 0.5 + 0.5 * min(fit / (0.6 * _MATCH), 1)
+    return float(named * link**0.5 / (1 + (unexplained / 4.5) ** 3))

@@ -1,0 +1,142 @@
+"""From questions to Examples: the one path that `preprocess` and `ask` share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from fid_kg.config.retrieval import RetrievalConfig
+from fid_kg.data import batched
+from fid_kg.folders import checkpoint_folder
+from fid_kg.index.index import Index
+from fid_kg.models.embedder import TextEmbedder
+from fid_kg.records import Entity, Example, Passage, Question, Subgraph
+from fid_kg.retrieval.facts import FactRetriever
+from fid_kg.retrieval.own_graph import join, own_entities, own_seeds, restore, view_of
+from fid_kg.retrieval.seeds import Seed, seeds_of
+
+if TYPE_CHECKING:
+    from fid_kg.retrieval.linking import QuestionLinker
+
+_MAX_GIVEN_PASSAGES, _SEARCHED_PASSAGES = 100, 5
+_BATCH = 512
+_OWN_NAME = 0.5  # the weight of an entity that a node of the own graph names, and the question does not
+
+
+class ExampleBuilder:
+    """Each model is loaded when the first question needs it."""
+
+    def __init__(self, index: Index | None, config: RetrievalConfig | None = None) -> None:
+        self.index, self.config = index, config or RetrievalConfig()
+        self._model = None
+        if self.config.retriever:
+            from fid_kg.retrieval.chain_model import ChainModel
+
+            self._model = ChainModel.load(checkpoint_folder(self.config.retriever, "retriever"))
+        self._embedder = TextEmbedder((self._model or self.config).embedder)
+
+    @cached_property
+    def _linker(self) -> "QuestionLinker":
+        from fid_kg.retrieval.linking import QuestionLinker
+
+        assert self.index is not None
+        return QuestionLinker(self.index, self.config.linking)
+
+    @cached_property
+    def _retriever(self) -> FactRetriever:
+        assert self.index is not None
+        return FactRetriever(
+            self.index.graph, self._embedder, self.config, self.index.fingerprint, self._model
+        )
+
+    @cached_property
+    def _expander(self) -> FactRetriever:
+        assert self.index is not None
+        config = replace(self.config, method="expand", retriever=None)
+        return FactRetriever(self.index.graph, self._embedder, config, self.index.fingerprint)
+
+    def build(self, questions: Sequence[Question]) -> list[Example]:
+        """`gold` is left empty."""
+        return [example for batch in batched(questions, _BATCH) for example in self._build(batch)]
+
+    def _build(self, questions: Sequence[Question]) -> list[Example]:
+        linked = self._link(questions)
+        if self.index is not None and self.index.graph.num_facts and self.config.max_facts:
+            self._embedder.embed_ahead(
+                needed
+                for question, (_, seeds) in zip(questions, linked, strict=True)
+                if question.graph is None
+                for needed in self._retriever.texts_needed(question.text, seeds)
+            )
+        examples = []
+        for question, (entities, seeds), passages in zip(
+            questions, linked, self._passages(questions), strict=True
+        ):
+            if question.graph is not None:
+                own, subgraph = self._from_own_graph(question, question.graph, seeds)
+                entities = own + entities
+            else:
+                subgraph = self._retriever.retrieve(question.text, seeds) if self.index else Subgraph()
+            examples.append(
+                Example(question.id, question.text, entities, subgraph, passages, question.choices)
+            )
+        return examples
+
+    def _link(self, questions: Sequence[Question]) -> list[tuple[tuple[Entity, ...], list[Seed]]]:
+        """Each question's entities in the index, and the seeds that they and its choices give."""
+        if self.index is None or not self.index.graph.num_entities:
+            return [((), []) for _ in questions]
+        graph = self.index.graph
+        # Entities given beside an own graph are its nodes.
+        asked = [replace(q, entities=None, graph=None) if q.graph else q for q in questions]
+        choices = self._link_names([choice for question in questions for choice in question.choices])
+        linked = []
+        for question, entities in zip(questions, self._linker.link(asked), strict=True):
+            seeds = seeds_of(graph, question.text, entities)
+            for choice in question.choices:
+                seeds += seeds_of(graph, question.text, choices[choice], is_choice=True)[:2]
+            linked.append((entities, _distinct(seeds)))
+        return linked
+
+    def _link_names(self, names: Sequence[str]) -> dict[str, tuple[Entity, ...]]:
+        names = list(dict.fromkeys(names))
+        return dict(
+            zip(names, self._linker.link([Question(name) for name in names]) if names else (), strict=True)
+        )
+
+    def _from_own_graph(
+        self, question: Question, graph: Subgraph, index_seeds: list[Seed]
+    ) -> tuple[tuple[Entity, ...], Subgraph]:
+        max_facts, seeds = self.config.max_facts, own_seeds(question, graph)
+        whole = len(graph.edges) <= max_facts
+        # A graph that is kept whole needs only scores, which `auto` gives to every fact.
+        config = replace(self.config, method="auto") if whole else self.config
+        retriever = FactRetriever(view_of(graph), self._embedder, config, model=self._model)
+        found = retriever.retrieve(question.text, seeds, fill=True)
+        subgraph = restore(found, graph, whole)
+        if self.index is not None and self.index.graph.num_facts:
+            by_relevance = sorted(subgraph.nodes, key=lambda node: (not node.linked, -node.score))
+            names = self._link_names([node.label for node in by_relevance[:8]])
+            entities = [replace(e, start=-1, score=e.score * _OWN_NAME) for es in names.values() for e in es]
+            index_seeds = _distinct(index_seeds + seeds_of(self.index.graph, question.text, entities))
+            subgraph = join(subgraph, self._expander.retrieve(question.text, index_seeds), max_facts, whole)
+        return own_entities(graph, seeds), subgraph
+
+    def _passages(self, questions: Sequence[Question]) -> list[tuple[Passage, ...]]:
+        limit = self.config.n_passages
+        store = self.index.passages if self.index and limit != 0 else None
+        queries = [question.text for question in questions if question.passages is None]
+        found = iter(store.search(queries, limit or _SEARCHED_PASSAGES) if store and queries else ())
+        return [
+            tuple(next(found, ()))
+            if question.passages is None
+            else question.passages[: _MAX_GIVEN_PASSAGES if limit is None else limit]
+            for question in questions
+        ]
+
+
+def _distinct(seeds: list[Seed]) -> list[Seed]:
+    first: dict[int, Seed] = {}
+    for seed in seeds:
+        first.setdefault(seed.entity, seed)
+    return list(first.values())

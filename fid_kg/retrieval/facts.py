@@ -1,0 +1,138 @@
+"""Finding a question's facts in one graph, by any method."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fid_kg.config.retrieval import RetrievalConfig
+from fid_kg.graph.view import GraphView, Ints
+from fid_kg.models.embedder import TextEmbedder
+from fid_kg.records import Subgraph
+from fid_kg.retrieval.auto import WordMatcher
+from fid_kg.retrieval.neighbourhood import neighbourhood
+from fid_kg.retrieval.nodes import NodeSearch
+from fid_kg.retrieval.relations import RelationNames
+from fid_kg.retrieval.seeds import Seed
+from fid_kg.retrieval.selection import Evidence
+
+if TYPE_CHECKING:
+    from fid_kg.retrieval.chain_model import ChainModel
+    from fid_kg.retrieval.learned import ChainSearch
+
+GUESS = 0.2  # the highest score of a fact that no linked entity leads to
+_NEAREST = 3
+_HEDGE, _LEARNED_HEDGE = 0.5, 0.8
+_RELEVANT = 0.3  # the score from which readers write a fact out
+_WHOLE_GRAPH, _TREE_FACTS = 10_000, 4096  # pcst takes a small graph whole, and a neighbourhood of a large one
+
+
+class FactRetriever:
+    """`key` names the graph in the cache of embeddings on disk; a question's own graph has none."""
+
+    def __init__(
+        self,
+        graph: GraphView,
+        embedder: TextEmbedder,
+        config: RetrievalConfig,
+        key: str | None = None,
+        model: "ChainModel | None" = None,
+    ) -> None:
+        self._model = model
+        self._graph, self._embedder, self._config, self._key = graph, embedder, config, key
+        self._nodes = NodeSearch(graph, embedder, key)
+        self._width = max(128, 2 * config.max_facts)
+
+    @cached_property
+    def _names(self) -> RelationNames:
+        return RelationNames(self._graph, self._embedder, store=self._key is not None)
+
+    @cached_property
+    def _matcher(self) -> WordMatcher:
+        return WordMatcher(self._graph, self._embedder, self._names)
+
+    @cached_property
+    def _search(self) -> "ChainSearch":
+        from fid_kg.retrieval.learned import ChainSearch
+
+        assert self._model is not None
+        return ChainSearch(self._graph, self._embedder, self._names, self._model)
+
+    def texts_needed(self, text: str, seeds: Sequence[Seed]) -> list[str]:
+        """What `retrieve` will embed, so that many questions can be embedded in one go."""
+        if self._config.method in ("auto", "expand") and seeds:
+            return WordMatcher.texts_needed(text, seeds)
+        return [] if self._config.method == ("khop" if seeds else "expand") else [text]
+
+    def retrieve(self, text: str, seeds: Sequence[Seed], *, fill: bool = False) -> Subgraph:
+        """With `fill`, facts about the nearest entities take up what the seeds leave of the budget."""
+        config = self._config
+        evidence = Evidence(self._graph, seeds, config.max_facts)
+        if not self._graph.num_facts or not config.max_facts:
+            return evidence.subgraph()
+        if config.method == "khop":
+            self._add_neighbourhood(evidence, text)
+        elif config.method == "pcst":
+            self._add_tree(evidence, text)
+        elif seeds:
+            hops = 1 if config.method == "expand" else config.hops or 3
+            chains = self._matcher.chains(text, seeds, hops, self._width)
+            if self._model is not None:
+                chains = self._search.chains(text, seeds, self._width, chains)
+            evidence.add_chains(chains, _HEDGE if self._model is None else _LEARNED_HEDGE)
+        if config.method == "auto" and evidence.room and (fill or not seeds):
+            self._add_nearest(evidence, text, evidence.room if fill else _NEAREST)
+        return evidence.subgraph()
+
+    def _add_nearest(self, evidence: Evidence, text: str, count: int) -> None:
+        entities, cosines = self._nodes.nearest(text, count)
+        slots = self._graph.slots(entities)
+        row, neighbour = self._graph.follow(slots, evidence.max_facts)
+        source, slot = slots.source[row], slots.slot[row]
+        relevance = self._names.label_vectors[slot >> 1] @ self._embedder.embed([text])[0]
+        place_in_slot = np.arange(len(row)) - row.searchsorted(row)
+        scores = GUESS * np.clip((2 * cosines[source] + relevance) / 3, 0, 1) * 0.95**place_in_slot
+        for edge in np.argsort(-scores, kind="stable").tolist():
+            if not evidence.room:
+                break
+            evidence.add(
+                ((int(entities[source[edge]]), int(slot[edge]), int(neighbour[edge])),), scores[edge]
+            )
+
+    def _starts(self, evidence: Evidence, text: str) -> tuple[Ints, float]:
+        """The seeds, or else the nearest entities, and the highest score that a fact found from them gets."""
+        if evidence.seeds:
+            return np.array([seed.entity for seed in evidence.seeds]), 1.0
+        return self._nodes.nearest(text, _NEAREST)[0], GUESS
+
+    def _add_neighbourhood(self, evidence: Evidence, text: str) -> None:
+        """It knows nothing of relevance, so a fact's score tells only its distance."""
+        starts, ceiling = self._starts(evidence, text)
+        around = neighbourhood(self._graph, starts, self._config.hops or 2, evidence.max_facts)
+        for *step, hop in zip(*(column.tolist() for column in around), strict=True):
+            evidence.add((tuple(step),), ceiling * (_RELEVANT + 0.2 / (hop + 1)))
+
+    def _add_tree(self, evidence: Evidence, text: str) -> None:
+        from fid_kg.retrieval.pcst import retrieve_tree
+
+        graph, config = self._graph, self._config
+        if graph.num_facts <= _WHOLE_GRAPH:
+            ceiling = 1.0 if evidence.seeds else GUESS
+            around = neighbourhood(graph, np.arange(graph.num_entities), 1, graph.num_facts)
+        else:
+            starts, ceiling = self._starts(evidence, text)
+            around = neighbourhood(graph, starts, config.hops or 2, max(_TREE_FACTS, 4 * config.max_facts))
+        if not len(around.slot):
+            return
+        ends = np.column_stack([around.source, around.target])
+        entities, first, local = np.unique(ends, return_index=True, return_inverse=True)
+        edges, nearest_first = local.reshape(-1, 2), np.argsort(first)
+        similarity = np.empty(len(entities), np.float32)
+        similarity[nearest_first] = self._nodes.similarity(entities[nearest_first], text)
+        by_relation = self._names.label_vectors @ self._embedder.embed([text])[0]
+        for edge, outer, worth in zip(
+            *retrieve_tree(edges, around.slot >> 1, similarity, by_relation, config), strict=True
+        ):
+            step = (int(around.source[edge]), int(around.slot[edge]), int(around.target[edge]))
+            evidence.add((step,), ceiling * (_RELEVANT + 0.6 * worth), answer=int(entities[outer]))

@@ -1,0 +1,98 @@
+"""A graph's relation names, ready to be compared with a question's phrases."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fid_kg.graph.view import GraphView
+from fid_kg.models.embedder import TextEmbedder, Vectors, unit_rows
+from fid_kg.records import readable
+from fid_kg.retrieval.cache import cached_vectors
+from fid_kg.retrieval.wording import PREPOSITIONS, Wording, content_words, stem, words_of
+
+_MAX_ALIASES = 12
+_ALIAS_WEIGHT = 0.9
+_SAME_STEM, _COMPOUND = 0.93, 0.75
+_WORTH_STORING = 200  # texts
+# Any two lone words look alike to a sentence model. These words give the direction that they all share.
+_PLAIN_WORDS = "thing make good time way part take work place number give new use case point group show find"
+
+
+def word_vectors(embedder: TextEmbedder, words: Sequence[str], vectors: Vectors | None = None) -> Vectors:
+    shared = unit_rows(embedder.embed(_PLAIN_WORDS.split()).sum(0))
+    vectors = embedder.embed(words) if vectors is None else vectors
+    return unit_rows(vectors - np.outer(vectors @ shared, shared))
+
+
+def _names_of(label: str, aliases: Sequence[str]) -> dict[str, float]:
+    """Each way to say a relation, with its weight. The first is the main one."""
+    names = {readable(label): 1.0}
+    if "/" in label or "__" in label:  # a path, as in Freebase, whose last part says the most
+        last = label.replace("__", "/").rstrip("/").rsplit("/", 1)[-1]
+        names = {readable(label): _ALIAS_WEIGHT, readable(last): 1.0}
+    for alias in aliases[:_MAX_ALIASES]:
+        names.setdefault(readable(alias), _ALIAS_WEIGHT)
+    return names
+
+
+class RelationNames:
+    def __init__(self, graph: GraphView, embedder: TextEmbedder, *, store: bool = True) -> None:
+        self._embedder = embedder
+        named = [_names_of(*pair) for pair in zip(graph.relation_labels, graph.relation_aliases, strict=True)]
+        names = [name for own in named for name in own]
+        self._first_name = np.cumsum([0, *map(len, named)])[:-1]
+        self._weight = np.array([weight for own in named for weight in own.values()], np.float32)[:, None]
+        name_words = [content_words(name) or [name] for name in names]
+        self._length = np.array([len(words) for words in name_words], np.float32)[:, None]
+
+        labels = [next(iter(own)) for own in named]
+        vocabulary = sorted({word for words in name_words for word in words})
+        texts = labels + vocabulary
+        if store and len(texts) > _WORTH_STORING:
+            vectors = cached_vectors(embedder, texts, lambda: embedder.embed(texts))
+        else:
+            vectors = embedder.embed(texts)
+        self.label_vectors = vectors[: len(labels)]
+        by_word = dict(zip(vocabulary, word_vectors(embedder, [], vectors[len(labels) :]), strict=True))
+        sums = [sum(by_word[word] for word in words) for words in name_words]
+        self._name_vectors = unit_rows(np.array(sums).reshape(len(names), vectors.shape[1]))
+        self.word_vectors = unit_rows(np.add.reduceat(self._name_vectors * self._weight**8, self._first_name))
+
+        self._names_with_word: dict[str, list[int]] = defaultdict(list)
+        self._names_with_stem: dict[str, list[int]] = defaultdict(list)
+        for row, words in enumerate(name_words):
+            for word in words:
+                self._names_with_word[word].append(row)
+                self._names_with_stem[stem(word)].append(row)
+
+        voices = [_voice(words_of(label)) for label in labels]
+        self.head_is_agent = np.array([voice == "active" for voice in voices], bool)
+        self.may_be_verb = np.array([voice == "unclear" for voice in voices], bool)
+
+    def likeness(self, wording: Wording) -> NDArray[np.float32]:
+        """[relations, phrases]: near 1 where a phrase names a relation, by its spelling or its meaning."""
+        spelling = np.zeros((len(self._length), len(wording.words)), np.float32)
+        for column, word in enumerate(wording.words):
+            root = stem(word)
+            for cut in range(2, len(root) - 3):  # "screenwriter" ends in "writer"
+                if rows := self._names_with_stem.get(root[cut:]):
+                    spelling[rows, column] = _COMPOUND
+            spelling[self._names_with_stem.get(root, []), column] = _SAME_STEM
+            spelling[self._names_with_word.get(word, []), column] = 1
+        members = wording.members
+        size = members.sum(0)
+        vectors = word_vectors(self._embedder, wording.words)
+        by_meaning = self._name_vectors @ vectors.T @ members / np.linalg.norm(members.T @ vectors, axis=1)
+        by_spelling = spelling @ members / np.sqrt(self._length * size)
+        likeness = np.maximum(by_meaning, by_spelling) * self._weight * (size <= self._length)
+        return np.maximum.reduceat(likeness, self._first_name)
+
+
+def _voice(words: list[str]) -> str:
+    """Whether the head does the relation ("treats", "part of") or has it ("directed by", "genre")."""
+    if words and words[-1] in PREPOSITIONS:
+        return "passive" if words[-1] == "by" else "active"
+    is_inflected = bool(words) and words[0] != "has" and words[0].endswith(("s", "ed"))
+    return "unclear" if is_inflected and len(words) == 1 else "passive"

@@ -1,0 +1,129 @@
+"""A question as seen from one of its entities: the words that may name relations, and their order.
+
+The word lists are English function words. Other languages lose the hints of order and direction, not the
+matching itself.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+ENTITY = "x"  # stands for the entity in a masked question
+MAX_WORDS = 48  # the content words nearest to the entity; a set of them must fit an int64
+_MAX_PHRASE = 3
+_CONTEXT = 64  # words on each side of the entity
+
+
+def _word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+PREPOSITIONS = _word_set("of by in to at on for from with into as")
+_SHARING = _word_set("same share shares shared sharing also together other co else common fellow alongside")
+_FUNCTION_WORDS = PREPOSITIONS | _word_set(
+    "a an the 's s is are was were be been being am do does did has have had what which whose whom that this "
+    "these those it its he she they them his her their him i me my we us our you your and or but if than "
+    "then there how can could would should will may might must please tell know any some all about"
+)
+_ASKED_KIND = {"when": "date", "where": "place"}
+_WORD = re.compile(r"['’]s\b|[^\W_]+")
+_SUFFIX = re.compile(r"(?<=...)(ations?|ions?|ings?|ies|ied|[eo]rs?|e[dsn]|[ey]|(?<!s)s)$")
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.lower().replace("’", "'"))
+
+
+def content_words(text: str) -> list[str]:
+    words = words_of(text)
+    return [word for word in words if word not in _FUNCTION_WORDS] or words
+
+
+@lru_cache(maxsize=65536)
+def stem(word: str) -> str:
+    """Cruder than Snowball on purpose: `director` must meet `directed`, and `writer` `written`."""
+    root = _SUFFIX.sub("", word)
+    return root[:-1] if len(root) > 3 and root[-1] == root[-2] else root
+
+
+def masked_words(text: str, start: int, end: int) -> tuple[list[str], int]:
+    """The words around the entity, with it as one placeholder, and its position (past the end, if unknown)."""
+    if start < 0:
+        words = words_of(text)[-2 * _CONTEXT :] or [ENTITY]
+        return words, len(words)
+    before = words_of(text[:start])[-_CONTEXT:]
+    return [*before, ENTITY, *words_of(text[end:])[:_CONTEXT]], len(before)
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Phrases are runs of content words. Each array has one entry for each phrase."""
+
+    sentence: str
+    words: list[str]
+    members: NDArray[np.float32]  # [words, phrases]: 1 where the phrase holds the word
+    bits: NDArray[np.int64]  # the same, as a set
+    inner: NDArray[np.int64]  # the words that a path should use before this phrase
+    outer: NDArray[np.int64]  # and those that it should use after
+    from_agent: NDArray[np.bool_]  # the step leaves the doer: "what did X direct", not "who directed X"
+    is_noun: NDArray[np.bool_]  # "the parents of X", "X's parents"
+    sharing: bool  # "the same", "together": a path may go out along a relation and back along it
+
+
+@lru_cache(maxsize=4096)
+def _read(words: tuple[str, ...], entity: int) -> Wording:
+    kept = [
+        position
+        for position, word in enumerate(words)
+        if position != entity and word not in _FUNCTION_WORDS and word not in _SHARING
+    ]
+    kept = sorted(sorted(kept, key=lambda position: abs(position - entity))[:MAX_WORDS])
+    # "the c of the b of X's a": possessives apply first, then the words to the left, nearest first.
+    owned_until = entity
+    if words[entity + 1 : entity + 2] == ("'s",):
+        owned_until = max(position for position, word in enumerate(words) if word == "'s") + 1
+        while owned_until + 1 in kept:
+            owned_until += 1
+    ranks = [
+        (position > owned_until, position - entity if position > entity else len(words) + entity - position)
+        for position in kept
+    ]
+    phrases = [
+        range(first, last + 1)
+        for first in range(len(kept))
+        for last in range(first, min(first + _MAX_PHRASE, len(kept)))
+        if not {"'s", "by"} & set(words[kept[first] : kept[last]])
+    ]
+    members = np.zeros((len(kept), len(phrases)), np.float32)
+    bits, inner, outer, from_agent, is_noun = [], [], [], [], []
+    nearer = [sum(1 << i for i, r in enumerate(ranks) if r[0] == side and r[1] < at) for side, at in ranks]
+    farther = [sum(1 << i for i, r in enumerate(ranks) if r[0] == side and r[1] > at) for side, at in ranks]
+    for column, phrase in enumerate(phrases):
+        members[phrase.start : phrase.stop, column] = 1
+        bits.append(sum(1 << index for index in phrase))
+        inner.append(nearer[phrase[-1]] & ~bits[-1])
+        outer.append(farther[phrase[-1]] & ~bits[-1])
+        end = kept[phrase[-1]]
+        following = words[end + 1] if end + 1 < len(words) else ""
+        owned = entity < end <= owned_until
+        from_agent.append((end > entity and not owned) != (following == "by"))
+        is_noun.append(owned or following == "of")
+    return Wording(
+        " ".join(words),
+        [_ASKED_KIND.get(words[position], words[position]) for position in kept],
+        members,
+        np.array(bits, np.int64),
+        np.array(inner, np.int64),
+        np.array(outer, np.int64),
+        np.array(from_agent, bool),
+        np.array(is_noun, bool),
+        not _SHARING.isdisjoint(words),
+    )
+
+
+def read_wording(text: str, start: int, end: int) -> Wording:
+    words, entity = masked_words(text, start, end)
+    return _read(tuple(words), entity)
