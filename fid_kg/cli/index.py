@@ -21,7 +21,7 @@ def run(
     Parameters
     ----------
     graphs
-        Files or folders: delimited triples, node and edge tables, Parquet, JSON, RDF, Wikidata5m or ConceptNet.
+        Files or folders: triples, node and edge tables, Parquet, JSON, RDF, Wikidata5m or ConceptNet.
     out
         The folder to write. An index that is already there is replaced once the new one is whole.
     passages

@@ -18,8 +18,12 @@ class IndexConfig:
     """The character between the fields of a graph file, or "tab" or "space". Default: found from the file."""
     header: bool | None = None
     """Whether a delimited graph file starts with column names. Default: found from the file."""
+    quoted: bool | None = None
+    """Whether quotes enclose fields, as in CSV, or are part of the names. Default: found from the file."""
     columns: str | None = None
     """The head, relation and tail columns, by name or counted from 1: "from,kind,to" or "1,3,2"."""
+    attributes: bool = False
+    """Turn the further columns of node tables, such as a year of birth, into facts."""
     language: str = "en"
     """The language kept from ConceptNet and RDF and used to stem passages. Several: "en,fr". Any: "all"."""
     common_nouns: bool | None = None

@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fid_kg.graph import layout
-from fid_kg.graph.labels import default_labels
+from fid_kg.graph.labels import default_labels, leads_to_addresses
 from fid_kg.graph.store import GraphStore
 from fid_kg.graph.strings import Codes, StringTable, Vocabulary, mask, text_array
 from fid_kg.graph.view import GraphView
 
 DESCRIPTION_CHARS = 200  # enough to tell namesakes apart; longer text belongs in the passages
+LAST_RESORT = 10_000  # the rank of a name in a language that the user did not ask for
 
 
 def graph_from_triples(
@@ -59,6 +60,13 @@ class _Texts(NamedTuple):
         return self.ids.values if self.owners is None else self.ids.values[self.owners]
 
 
+def _texts(ids: Codes, texts: pa.Array, rank: int = 0, owners: NDArray | None = None) -> _Texts:
+    given = mask(pc.not_equal(texts, ""))
+    if not given.all():
+        texts, owners = texts.filter(given), np.flatnonzero(given) if owners is None else owners[given]
+    return _Texts(ids, texts, rank, owners)
+
+
 @dataclass
 class BuiltGraph:
     store: GraphStore
@@ -89,32 +97,37 @@ class GraphBuilder:
         """Entities that exist even if no fact mentions them."""
         self._entities.add(ids)
 
-    def add_labels(self, ids: pa.Array, labels: pa.Array, rank: int = 0) -> None:
-        """Labels that lose to another of the same entity are kept as aliases."""
-        self._labels.append(self._texts(ids, labels, rank))
+    def add_labels(
+        self,
+        ids: pa.Array,
+        labels: pa.Array,
+        rank: int = 0,
+        *,
+        aliases: pa.Array | None = None,
+        owners: NDArray | None = None,
+    ) -> None:
+        """Labels that lose to another of the same entity become aliases, unless of rank `LAST_RESORT`."""
+        codes = self._entities.add(ids)
+        self._labels.append(_texts(codes, labels, rank))
+        if aliases is not None:
+            self._aliases.append(_texts(codes, aliases, owners=owners))
 
     def add_aliases(self, ids: pa.Array, names: pa.Array, owners: NDArray | None = None) -> None:
-        self._aliases.append(self._texts(ids, names, owners=owners))
+        self._aliases.append(_texts(self._entities.add(ids), names, owners=owners))
 
     def add_descriptions(self, ids: pa.Array, texts: pa.Array, rank: int = 0) -> None:
         self._descriptions.append(
-            self._texts(ids, pc.utf8_slice_codeunits(texts, 0, DESCRIPTION_CHARS), rank)
+            _texts(self._entities.add(ids), pc.utf8_slice_codeunits(texts, 0, DESCRIPTION_CHARS), rank)
         )
 
     def add_literals(self, ids: pa.Array, values: pa.Array, datatypes: pa.Array) -> None:
-        labels = self._texts(ids, values)
+        labels = _Texts(self._entities.add(ids), pc.if_else(pc.equal(values, ""), ids, values))
         self._labels.append(labels)
         self._literals.append((labels.ids, self._datatypes.add(datatypes)))
 
     def name_relation(self, relation_id: str, names: Sequence[str]) -> None:
         """The first name is its label."""
         self._relation_names.setdefault(relation_id, []).extend(names)
-
-    def _texts(self, ids: pa.Array, texts: pa.Array, rank: int = 0, owners: NDArray | None = None) -> _Texts:
-        given = mask(pc.not_equal(texts, ""))
-        if not given.all():
-            texts, owners = texts.filter(given), np.flatnonzero(given) if owners is None else owners[given]
-        return _Texts(self._entities.add(ids), texts, rank, owners)
 
     def finish(self) -> BuiltGraph:
         """Number everything independently of the order of arrival. The builder is spent afterwards."""
@@ -140,16 +153,20 @@ class GraphBuilder:
         heads, tails = number[heads], number[tails]
         arrays = layout.adjacency((heads, relations, tails), len(order), len(relation_ids))
         duplicates = given - len(heads)
+        names = self._names_of_relations(relation_ids)
+        is_address = np.zeros(len(order), bool)  # a web address that is a value is its own best label
+        is_address[tails[np.array([leads_to_addresses(each[0]) for each in names], bool)[relations]]] = True
+        is_address[heads] = False
         del heads, relations, tails
 
         ids = ids.take(order)
         labels = _best(self._labels, number, len(order))
+        labels = pc.if_else(mask(labels.is_null()) & is_address, pc.utf8_trim(ids, "<>"), labels)
         unlabelled = labels.is_null()
         labels = pc.replace_with_mask(labels, unlabelled, default_labels(ids.filter(unlabelled)))
         descriptions = _best(self._descriptions, number, len(order)).fill_null("")
         self._descriptions.clear()
         datatype_names, datatypes = self._datatype_table(number, len(order))
-        names = self._names_of_relations(relation_ids)
         store = GraphStore(
             **arrays,
             id_order=number[id_order],
@@ -170,7 +187,9 @@ class GraphBuilder:
         for batch in [*sorted(self._labels, key=lambda batch: batch.rank), *self._aliases]:
             codes = batch.codes()
             for row in np.flatnonzero(is_relation[codes]):
-                self.name_relation(ids[codes[row]].as_py(), [batch.texts[row].as_py()])
+                relation_id = ids[codes[row]].as_py()
+                if batch.rank < LAST_RESORT or relation_id not in self._relation_names:
+                    self.name_relation(relation_id, [batch.texts[row].as_py()])
         return is_relation
 
     def _names_of_relations(self, relation_ids: pa.Array) -> list[list[str]]:
@@ -196,7 +215,9 @@ class GraphBuilder:
                 batch = batches.pop(0)
                 entities = number[batch.codes()]
                 keep = (entities >= 0) & mask(pc.not_equal(batch.texts, labels.take(entities.clip(0))))
-                if keep.any():
+                if batch.rank >= LAST_RESORT:
+                    self.skipped["names in other languages (see --language)"] += int(keep.sum())
+                elif keep.any():
                     yield entities[keep], batch.texts.filter(keep)
 
 

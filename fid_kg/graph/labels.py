@@ -1,16 +1,20 @@
-"""Labels for ids that come without one."""
+"""Labels for ids that come without one, and ids for values."""
 
+import re
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fid_kg.graph.strings import text_array
+from fid_kg.graph.strings import repeated, rewritten
+from fid_kg.records import readable
 
-_URI = r"^<?[A-Za-z][A-Za-z0-9+.-]*://\S+$|^<[^<>\s]*:[^<>\s]+>$"
+XSD = "http://www.w3.org/2001/XMLSchema#"
+_URI = r"^[A-Za-z][A-Za-z0-9+.-]*://\S+$|^<[^<>\s]+>$"
 # The last part of a URI, except that Wikipedia's titles may hold slashes themselves ("AC/DC").
 _LOCAL_NAME = (
-    r"^<?(?:[^#]*#|[^/]*//[^/]*(?:dbpedia\.org/resource|wikipedia\.org/wiki)/|.*/|.*:)(?P<name>.*?[^/>])/?>?$"
+    r"^<?(?:[^/]*//[^#]*#|[^/]*//[^/]*(?:dbpedia\.org/resource|wikipedia\.org/wiki)/|[^/]*//(?:.*/)?|urn:.*:)?"
+    r"(?P<name>.*?[^/>])/?>?$"
 )
 _CONCEPT = r"^/(?:c/[a-z-]+|r(?:/dbpedia)?)/(?P<name>[^/]+)"
 
@@ -22,7 +26,8 @@ def default_labels(ids: pa.Array, *, keep_underscores: bool = False) -> pa.Array
         chosen = pc.match_substring_regex(ids, is_match)
         if chosen.true_count:
             written = ids.filter(chosen)
-            names = _unescaped(pc.struct_field(pc.extract_regex(written, pattern), "name"))
+            names = pc.struct_field(pc.extract_regex(written, pattern), "name")
+            names = rewritten(names, pc.match_substring(names, "%"), unquote)
             if not keep_underscores:
                 names = pc.utf8_trim_whitespace(pc.replace_substring(names, "_", " "))
             names = pc.if_else(pc.not_equal(names, "").fill_null(False), names, written)
@@ -30,6 +35,17 @@ def default_labels(ids: pa.Array, *, keep_underscores: bool = False) -> pa.Array
     return labels
 
 
-def _unescaped(names: pa.Array) -> pa.Array:
-    escaped = pc.match_substring(names, "%").fill_null(False)
-    return pc.replace_with_mask(names, escaped, text_array(map(unquote, names.filter(escaped).to_pylist())))
+def leads_to_addresses(relation_label: str) -> bool:
+    return bool(
+        re.search(
+            r"(home ?page|web ?(site|page)|\burl|image|depiction|thumbnail|logo)$", readable(relation_label)
+        )
+    )
+
+
+def literal_ids(values: pa.Array, datatype: str) -> pa.Array:
+    """A literal's id is its N-Triples form, which keeps the year 1984 apart from the novel."""
+    for character, escape in (("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("\r", "\\r"), ("\t", "\\t")):
+        values = pc.replace_substring(values, character, escape)
+    ending = '"' if datatype == f"{XSD}string" else f'"^^<{datatype}>'
+    return pc.binary_join_element_wise(repeated('"', len(values)), repeated(ending, len(values)), values)

@@ -1,6 +1,7 @@
 """Millions of strings without a Python object for each."""
 
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,38 @@ def joined(chunks: Iterable[pa.Array]) -> pa.Array:
 def mask(flags: pa.Array) -> NDArray[np.bool_]:
     """Arrow's booleans as NumPy's, with null as false."""
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def repeated(text: str, count: int) -> pa.Array:
+    return pa.repeat(pa.scalar(text, pa.large_string()), count)
+
+
+def prefixed(prefix: str, strings: pa.Array) -> pa.Array:
+    return pc.utf8_replace_slice(strings, 0, 0, prefix)
+
+
+def rewritten(strings: pa.Array, chosen: pa.Array, rewrite: Callable[[str], str]) -> pa.Array:
+    """Apply a Python function to the few strings that need it."""
+    if not chosen.true_count:
+        return strings
+    chosen = chosen.fill_null(False)
+    replacements = pa.array(map(rewrite, strings.filter(chosen).to_pylist()), strings.type)
+    return pc.replace_with_mask(strings, chosen, replacements)
+
+
+def tidy_text(text: str) -> str:
+    """One spelling for names that look the same."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
+def tidy(strings: pa.Array) -> pa.Array:
+    """`tidy_text` for a column."""
+    strings = pc.utf8_trim_whitespace(strings)
+    is_foreign = pc.invert(pc.string_is_ascii(strings))
+    if not is_foreign.true_count:
+        return strings
+    may_change = pc.match_substring_regex(strings.filter(is_foreign), r"[\pM\xa0\x{1160}-\x{11FF}]")
+    return rewritten(strings, pc.replace_with_mask(is_foreign, is_foreign, may_change), tidy_text)
 
 
 def load_array(path: Path) -> NDArray:
@@ -76,7 +109,7 @@ class Vocabulary:
     """Numbers distinct strings in order of arrival.
 
     Arrow cannot keep a hash table between calls, so batches wait until they outweigh the strings already
-    known and are then numbered together. That keeps the time linear and the memory near the vocabulary's size.
+    known and are then numbered together. That keeps time linear and memory near the vocabulary's size.
     """
 
     def __init__(self) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fid_kg.graph.store import GraphStore
+from fid_kg.graph.strings import tidy_text
 
 Ints = NDArray[np.int64]
 
@@ -55,7 +56,10 @@ class GraphView:
 
     def find(self, entity_id: str) -> int | None:
         """The number of the entity that has this id in the user's file."""
-        return self._store.find(entity_id)
+        entity = self._store.find(entity_id)
+        if entity is None and (tidied := tidy_text(entity_id)) != entity_id:
+            return self._store.find(tidied)
+        return entity
 
     def entity_id(self, entity: int) -> str:
         return self._store.entity_ids[entity]
@@ -65,6 +69,18 @@ class GraphView:
 
     def description(self, entity: int) -> str:
         return self._store.descriptions[entity]
+
+    def datatype(self, entity: int) -> str | None:
+        """The IRI of a literal's datatype, whose label is its value. None for any other entity."""
+        code = self._store.datatypes[entity]
+        return None if code < 0 else self._store.datatype_names[code]
+
+    def facts(self) -> tuple[Ints, Ints, Ints]:
+        """The head, relation and tail of every fact."""
+        slots = self.slots(np.arange(self.num_entities))
+        slots = slots.take(slots.slot % 2 == 0)
+        row, tails = self.follow(slots)
+        return slots.source[row], slots.slot[row] // 2, tails
 
     def degree(self, entities: ArrayLike) -> Ints:
         store, entities = self._store, np.asarray(entities, np.int64)

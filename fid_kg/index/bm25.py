@@ -1,12 +1,15 @@
 """BM25 over passages, with tantivy. It holds row numbers only, so it can be built again from the store."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 import tantivy
 from tantivy import Filter, Occur, Query
+
+from fid_kg.graph.strings import tidy_text
 
 _STEMMERS = {
     "ar": "arabic", "da": "danish", "de": "german", "el": "greek", "en": "english", "es": "spanish",
@@ -16,6 +19,12 @@ _STEMMERS = {
 _WITHOUT_STOP_WORDS = {"ar", "el", "ro", "ta", "tr"}
 _HEAP_BYTES_PER_THREAD = 256 << 20
 _SPARE_HITS = 8  # tantivy breaks ties by segment, which differs between builds; we break them by row
+_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+
+
+def _spaced(text: str) -> str:
+    """Chinese and Japanese put no spaces between words, so each character counts as one."""
+    return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
 
 
 def _analyzer(language: str) -> tantivy.TextAnalyzer:
@@ -30,6 +39,13 @@ def _analyzer(language: str) -> tantivy.TextAnalyzer:
 
 
 def build_bm25(folder: Path, texts: Iterable[str], language: str) -> None:
+    try:
+        _write(folder, texts, language)
+    except ValueError as error:  # tantivy's one error type
+        raise OSError(str(error)) from error
+
+
+def _write(folder: Path, texts: Iterable[str], language: str) -> None:
     schema = tantivy.SchemaBuilder()
     schema.add_text_field("text", tokenizer_name="words", index_option="freq")
     schema.add_integer_field("row", fast=True)
@@ -40,7 +56,7 @@ def build_bm25(folder: Path, texts: Iterable[str], language: str) -> None:
     writer = index.writer(_HEAP_BYTES_PER_THREAD * threads, threads)
     for row, text in enumerate(texts):
         document = tantivy.Document()
-        document.add_text("text", text)
+        document.add_text("text", _spaced(text))
         document.add_integer("row", row)
         writer.add_document(document)
     writer.commit()
@@ -54,8 +70,8 @@ class Bm25:
 
     def search(self, text: str, k: int) -> list[tuple[int, float]]:
         """Rows and scores. The query is put together from terms, so nothing in `text` is syntax."""
-        clauses = []
-        for word, count in Counter(self._analyzer.analyze(text)).items():
+        clauses, text = [], text.encode(errors="replace").decode()  # JSON can hold half a surrogate pair
+        for word, count in Counter(self._analyzer.analyze(_spaced(tidy_text(text)))).items():
             term = Query.term_query(self._schema, "text", word, index_option="freq")
             clauses += [(Occur.Should, term)] * count
         if not clauses:

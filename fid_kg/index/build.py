@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -17,12 +18,13 @@ from fid_kg.errors import UserError
 from fid_kg.folders import fingerprint, fingerprint_files, staged_folder, write_manifest
 from fid_kg.graph.build import BuiltGraph, GraphBuilder
 from fid_kg.graph.formats.conceptnet import looks_like_conceptnet
-from fid_kg.graph.formats.sources import list_files, read_graphs
+from fid_kg.graph.formats.files import list_files
+from fid_kg.graph.formats.sources import read_graphs
 from fid_kg.graph.store import GraphStore
 from fid_kg.graph.strings import mask
 from fid_kg.graph.view import GraphView
 from fid_kg.index.index import Index
-from fid_kg.index.passage_files import read_passages
+from fid_kg.index.passage_files import file_tables, memory_tables, read_passages
 from fid_kg.index.passages import write_passages
 from fid_kg.progress import note
 
@@ -37,20 +39,23 @@ def build_index(
     """Write an index to `out` and open it. An index that is there stays as it is unless this succeeds.
 
     `graphs` is one of these or a list of them: a file, a folder, a NetworkX or PyG graph, a data frame or
-    Arrow table, an iterable of (head, relation, tail). `passages` is a file, a folder or a list of them, or an
-    iterable of `Passage`, of dicts or of strings.
+    Arrow table, an iterable of (head, relation, tail). `passages` is a file, a folder or a list of them, or
+    an iterable of `Passage`, of dicts or of strings.
     """
-    passages = [passages] if isinstance(passages, str | PathLike) else passages or None
+    passages = [passages] if isinstance(passages, str | PathLike) else passages
+    if isinstance(passages, list | tuple) and not passages:
+        passages = None
     is_files = isinstance(passages, list | tuple) and all(map(_names_a_file, passages))
     passage_files = list_files(passages) if is_files else []
-    with staged_folder(out, "index") as folder:
+    with staged_folder(out, "index") as folder, _explaining_failed_writes(out):
         builder = GraphBuilder()
-        files = read_graphs(graphs, builder, config, exclude=passage_files)
+        files = read_graphs(graphs, builder, config, folder, exclude=passage_files)
         note("Building the graph")
         built, skipped = builder.finish(), builder.skipped
         del builder
         if not len(built.store.entity_ids) and passages is None:
-            raise UserError("There is nothing to index. Give a graph that has facts, or --passages.")
+            where = ", ".join(map(str, files)) or "what was given"
+            raise UserError(f"There are no facts in {where}. Give a graph that has some, or --passages.")
         built.store.save(folder / "graph")
         built.store = GraphStore.open(folder / "graph")  # frees the memory for the aliases
         graph = GraphView(built.store)
@@ -63,8 +68,8 @@ def build_index(
         }
         stored = None
         if passages is not None:
-            batches = read_passages(passage_files if is_files else passages, graph, skipped)
-            stored = write_passages(folder / "passages", batches, config)
+            tables = file_tables(passage_files, skipped) if is_files else memory_tables(passages)
+            stored = write_passages(folder / "passages", read_passages(tables, graph, skipped), config)
         pa.default_memory_pool().release_unused()
         note("Indexing names")
         (folder / "aliases").mkdir()
@@ -82,6 +87,18 @@ def build_index(
             passages=stored,
         )
     return Index.open(out)
+
+
+@contextmanager
+def _explaining_failed_writes(out: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.filename:  # then it speaks for itself
+            raise
+        raise UserError(
+            f"Could not write {out}, and left it as it was: {error}. Is the disk full?"
+        ) from error
 
 
 def _names_a_file(item: Any) -> bool:

@@ -40,7 +40,7 @@ class Index:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the content, whatever the format and the place of the files that it came from."""
+        """A hash of the content, whatever the names and places of the files that it came from."""
         return self.manifest["fingerprint"]
 
     @property
@@ -49,9 +49,9 @@ class Index:
 
     def summary(self) -> str:
         counts = self.manifest["counts"]
-        held = ", ".join(f"{counts[name]:,} {name}" for name in ("entities", "relations", "facts", "aliases"))
-        lines = [f"{self.path}: {held}, {len(self.passages or ()):,} passages"]
+        held = ", ".join(f"{name} {counts[name]:,}" for name in ("entities", "relations", "facts", "aliases"))
+        lines = [f"{self.path}: {held}, passages {len(self.passages or ()):,}"]
         if counts["duplicates"]:
             lines.append(f"Duplicate facts merged: {counts['duplicates']:,}")
-        lines += [f"Left out: {count:,} {reason}" for reason, count in self.manifest["skipped"].items()]
+        lines += [f"Left out, {reason}: {count:,}" for reason, count in self.manifest["skipped"].items()]
         return "\n".join(lines)

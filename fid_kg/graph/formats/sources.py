@@ -1,33 +1,160 @@
+"""Each source of a graph -> the reader for its format."""
+
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from lzma import LZMAError
+from os import PathLike
 from pathlib import Path
-from fid_kg.graph.strings import text_array
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fid_kg.config.index import IndexConfig
+from fid_kg.errors import UserError
+from fid_kg.graph.build import GraphBuilder
+from fid_kg.graph.formats.columns import is_doubtful_header, is_graph_header, key
+from fid_kg.graph.formats.conceptnet import read_conceptnet
+from fid_kg.graph.formats.delimited import read_delimited
+from fid_kg.graph.formats.dialect import sniff
+from fid_kg.graph.formats.files import first_lines, format_by_name, list_files
+from fid_kg.graph.formats.objects import is_graph_object, object_tables
+from fid_kg.graph.formats.rdf import SYNTAXES, RdfReader
+from fid_kg.graph.formats.records import read_json
+from fid_kg.graph.formats.rows import Rows, read_parquet
+from fid_kg.graph.formats.tables import NotAGraph, TableReader
+from fid_kg.graph.formats.wikidata5m import part_of_wikidata5m, read_names
+from fid_kg.progress import note, track
+
+_OPENINGS = {
+    "conceptnet": r"/a/\[/r/",
+    "turtle": r"\s*(@prefix|@base|PREFIX) \S* ?<",
+    "ntriples": r'\s*(<[^<>]*>|_:\S+)\s+<[^<>]*>\s+(<[^<>]*>|_:\S+|".*"\S*)\s*\.\s*$',
+    "json": r'\s*(\{\s*("|$)|\[\s*([\[{"]|$))',
+}
 
 
-def list_files(paths):
-    return [f for p in map(Path, paths) for f in (sorted(p.iterdir()) if p.is_dir() else [p])]
-
-
-def read_graphs(graphs, builder, config, exclude=()):
-    import re
-
-    files = list_files([graphs] if isinstance(graphs, str | Path) else graphs)
-    for f in files:
-        t = (
-            re.sub(r"\\u([0-9A-Fa-f]{4})", lambda m: chr(int(m[1], 16)), f.read_text())
-            .encode("utf-16", "surrogatepass")
-            .decode("utf-16")
-        )
-        rows = [l.split("\t" if "\t" in l else "|") for l in t.split("\n") if l]
-        col = lambda i: text_array([r[i] for r in rows])
-        if f.name == "wikidata5m_entity.txt":
-            builder.add_labels(col(0), col(1))
-            builder.add_aliases(
-                text_array([r[0] for r in rows for a in r[2:]]), text_array([a for r in rows for a in r[2:]])
-            )
-        elif f.name == "wikidata5m_text.txt":
-            builder.add_descriptions(col(0), col(1))
-        elif f.name == "wikidata5m_relation.txt":
-            for r in rows:
-                builder.name_relation(r[0], r[1:])
-        else:
-            builder.add_facts(col(0), col(1), col(2))
+def read_graphs(
+    graphs: Any, builder: GraphBuilder, config: IndexConfig, scratch: Path, exclude: Sequence[Path] = ()
+) -> list[Path]:
+    """Read everything into `builder` and return the files used. Archives are unpacked under `scratch`."""
+    sources = _as_list(graphs)
+    paths = [Path(source) for source in sources if isinstance(source, str | PathLike)]
+    files = list({file.resolve(): file for file in list_files(paths)}.values())
+    files += _names_beside(files)
+    tables, rdf = TableReader(builder, config), RdfReader(builder, config.languages)
+    excluded, names = {path.resolve() for path in exclude}, []
+    with ExitStack() as archives:
+        for path in [member for file in files for member in archives.enter_context(_unpacked(file, scratch))]:
+            if config.format in ("auto", "wikidata5m") and (
+                part := part_of_wikidata5m(path, config.format != "auto")
+            ):
+                names.append((part, path))
+            elif path in paths or path.resolve() not in excluded:
+                try:
+                    _read_file(path, builder, config, tables, rdf)
+                except NotAGraph as error:
+                    if path in paths:
+                        raise
+                    note(f"Passed over: {error}")
+                    builder.skipped["files that hold no graph"] += 1
+        read_names(names, builder)
+        tables.check_ids()
+    for source in sources:
+        if not isinstance(source, str | PathLike):
+            for batches in object_tables(source):
+                tables.read(batches)
     return files
+
+
+def _as_list(graphs: Any) -> list[Any]:
+    """Tells a list of sources from a list of triples."""
+    if graphs is None:
+        return []
+    if isinstance(graphs, str | PathLike) or is_graph_object(graphs) or not isinstance(graphs, Iterable):
+        return [graphs]
+    items = list(graphs)
+    is_sources = all(isinstance(item, str | PathLike) or is_graph_object(item) for item in items[:1])
+    return items if is_sources else [items]
+
+
+def _names_beside(files: list[Path]) -> list[Path]:
+    """Wikidata5m's triples are bare ids, and of no use without the names that lie next to them."""
+    ours = [file for file in files if file.name.lower().startswith("wikidata5m")]
+    if not ours or any(re.search("entity|alias", file.name.lower()) for file in files):
+        return []
+    found = []
+    for part in ("entity", "relation", "text"):
+        if not any(part in file.name for file in ours):
+            found += sorted(ours[0].parent.glob(f"wikidata5m_{part}.txt*"))[:1]
+    if found:
+        note(f"Also reading {', '.join(path.name for path in found)} from the same folder.")
+    return found
+
+
+@contextmanager
+def _unpacked(path: Path, scratch: Path) -> Iterator[list[Path]]:
+    if format_by_name(path) != "archive":
+        yield [path]
+        return
+    with TemporaryDirectory(dir=scratch) as folder:
+        try:
+            if path.suffix.lower() == ".zip":
+                with zipfile.ZipFile(path) as archive:
+                    archive.extractall(folder)
+            else:
+                with tarfile.open(path) as tar:
+                    tar.extractall(folder, (member for member in tar if member.isfile()), filter="data")
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, LZMAError, RuntimeError) as error:
+            raise UserError.at(
+                path, None, f"cannot unpack it ({error}). If it is cut short, fetch it again."
+            ) from None
+        try:
+            members = list_files([folder])
+            if inner := next((member for member in members if format_by_name(member) == "archive"), None):
+                raise UserError.at(
+                    inner, None, "an archive inside an archive is not read. Unpack the outer one."
+                )
+            yield members
+        except UserError as error:
+            raise UserError(str(error).replace(folder, str(path))) from None
+
+
+def _format_of(path: Path) -> str:
+    by_name = format_by_name(path)
+    if by_name not in (None, "delimited", "rdfxml"):
+        return by_name
+    opening = next((text for _, text in first_lines(path, 50) if not text.startswith("#")), "")
+    by_content = (name for name, pattern in _OPENINGS.items() if re.match(pattern, opening[:10_000]))
+    return next(by_content, by_name or "delimited")
+
+
+def _read_file(
+    path: Path, builder: GraphBuilder, config: IndexConfig, tables: TableReader, rdf: RdfReader
+) -> None:
+    kind = _format_of(path) if config.format in ("auto", "wikidata5m") else config.format
+    if kind in SYNTAXES:
+        first_lines(path, 1)  # refuses an empty file
+        rdf.read(path, kind)
+    elif kind == "conceptnet":
+        read_conceptnet(path, builder, config.languages)
+    else:
+        tables.read(track(_table(path, kind, builder, config), f"Reading {path.name}, batches"))
+
+
+def _table(path: Path, kind: str, builder: GraphBuilder, config: IndexConfig) -> Iterator[Rows]:
+    if kind == "parquet":
+        return read_parquet(path)
+    if kind in ("json", "jsonl"):
+        return read_json(path)
+    wanted = {key(name) for name in (config.columns or "").split(",") if not name.strip().isdecimal()} - {""}
+
+    def is_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+        return bool(wanted and wanted <= set(map(key, row))) or is_graph_header(row, below)
+
+    dialect = sniff(path, is_header, config.delimiter, config.header)
+    if dialect.names and config.header is None and not wanted and is_doubtful_header(dialect.names):
+        note(f"{path}: line {dialect.first_line - 1} names the columns. If it is a fact, pass --no-header.")
+    return read_delimited(path, dialect, builder.skipped, config.quoted)
