@@ -4,6 +4,7 @@ Each step claims one phrase that no earlier step has used, and gains by the phra
 Each step after the first has a price, so a chain grows only as long as the question gives it reason to.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,10 +20,12 @@ from fid_kg.retrieval.wording import Wording, read_wording
 # Weights are log-odds, set on development questions.
 _MATCH = 8.0  # a phrase that is the relation's name
 _LONGER_PHRASE = 0.3  # the share of that which each further word adds
-_SENTENCE = 5.0  # times the cosine between the whole question and the relation
-_HOP = 4.0
+_SENTENCE = 4.0  # times the cosine between the whole question and the relation
+_HOP = 3.5
+_CHOICE = 0.5  # times the log of the number of steps on offer
+_REVERSAL = 2.0  # "what year was X released" names one relation twice and means it once
 _OUT_OF_ORDER = 2.0
-_DIRECTION = 1.0
+_DIRECTION = 1.5
 _THERE_AND_BACK = 6.0
 _FAN_OUT = 0.15  # times the log of the number of ends
 _LINK = 3.0  # times the log of the linker's score
@@ -30,6 +33,8 @@ _MEETING = 3.0  # the chain ends next to another of the question's entities, or 
 
 _FIRST_BEAM, _BEAM = 48, 16
 _MAX_CHAINS = 48
+_USUAL_RANK, _USUAL_RANGE = 12, (0.1, 0.5)
+_LEFTOVER = 4.0  # so many words that no step explains halve the score
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class WordMatcher:
     def texts_needed(text: str, seeds: Sequence[Seed]) -> list[str]:
         """What `chains` will embed, so that many questions can be embedded in one go."""
         wordings = [read_wording(text, seed.start, seed.end) for seed in seeds]
-        return [needed for wording in wordings for needed in (wording.sentence, *wording.words)]
+        return [needed for wording in wordings for needed in (wording.sentence, *wording.meanings)]
 
     def chains(self, text: str, seeds: Sequence[Seed], hops: int, width: int) -> list[Chain]:
         """The likeliest chains from any seed, best first."""
@@ -83,22 +88,29 @@ class WordMatcher:
         logits = np.concatenate([s.logit + _MEETING * _meets(s, meeting_places[s.seed]) for s in found])
         beliefs = np.exp(logits - logits.max())
         owners = [(scored, index) for scored in found for index in range(len(scored.logit))]
-        chains = []
-        for position in top(logits, _MAX_CHAINS):
+        best = [position for position in top(logits, _MAX_CHAINS).tolist() if logits[position] > -np.inf]
+        foreign = {seed: _foreign_words(text, seed, seeds) for seed in seeds}
+        chains: list[Chain] = []
+        softness, total = 0.0, beliefs.sum()
+        for position in best:
             scored, index = owners[position]
-            if not np.isfinite(logits[position]):
-                break
-            named = sum(len(text[s.start : s.end].split()) for s in seeds if not s.overlaps(scored.seed))
-            unexplained = max(scored.unexplained[index] - named / 2, 0)
-            score = beliefs[position] ** 0.5 * _confidence(scored.fit[index], unexplained, scored.seed.score)
-            chains.append(Chain(scored.frontier, index, beliefs[position] / beliefs.sum(), score))
+            named = min(float(scored.fit[index]) / (0.7 * _MATCH), 1)
+            # Where the best chain names no relation plainly, the next stay close enough for a reader to see.
+            softness = softness or 0.2 + 0.3 * named
+            leftover = max(float(scored.unexplained[index]) + foreign[scored.seed], 0)
+            sure = (0.55 + 0.45 * named) * scored.seed.score**0.5 / (1 + (leftover / _LEFTOVER) ** 3)
+            score = min(beliefs[position] ** softness * sure, chains[-1].score if chains else 1.0)
+            chains.append(Chain(scored.frontier, index, beliefs[position] / total, score))
         return chains
 
     def _match(self, wording: Wording) -> _Matches:
         names = self._names
         likeness = names.likeness(wording)
         # A word that is like every relation ("film" in a graph of films) tells little about any.
-        usual = np.clip(likeness.sum(0) / (len(likeness) + 1), 0.15, 0.4)
+        usual = np.full(likeness.shape[1], _USUAL_RANGE[0])
+        if len(likeness) > 3:
+            rank = min(max(len(likeness) // 3 + 1, 3), _USUAL_RANK)
+            usual = np.partition(likeness, -rank, axis=0)[-rank].clip(*_USUAL_RANGE)
         strength = np.maximum(likeness - usual, 0) / (1 - usual)
         gain = _MATCH * strength * (1 + _LONGER_PHRASE * (wording.members.sum(0) - 1))
         head_is_agent = names.head_is_agent[:, None] | (names.may_be_verb[:, None] & ~wording.is_noun)
@@ -117,7 +129,7 @@ class WordMatcher:
     def _search(self, seed: Seed, matches: _Matches, hops: int, width: int) -> list[_Scored]:
         frontier = Frontier.at(self._graph, seed.entity)
         total = np.array([_LINK * np.log(seed.score)])
-        used, fit = np.zeros(1, np.int64), np.zeros(1)
+        used, fit, explained = np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
         may_turn = np.array([matches.wording.sharing])
         found = []
         for hop in range(hops):
@@ -130,24 +142,26 @@ class WordMatcher:
             gains = matches.gain[relation] + sign[:, None] * matches.forward[relation] + allowed[chain]
             phrase = gains.argmax(1)
             gain = gains[np.arange(len(slot)), phrase]
-            turns = may_turn[chain] & (slot == frontier.last_slot[chain] ^ 1)
+            reverses = slot == frontier.last_slot[chain] ^ 1
+            turns = may_turn[chain] & reverses
             # "shares a director with X" names the relation once and means it twice.
             turn_gain = turns * _THERE_AND_BACK * np.minimum(fit[chain] / _MATCH + 0.25, 1)
             phrase = np.where(turn_gain > gain, len(matches.bits) - 1, phrase)
-            gain = np.where(turns, np.maximum(gain, turn_gain) + turn_gain / 4, gain)
-            step_total = total[chain] + gain + matches.sentence[relation] - (_HOP if hop else 0)
+            gain = np.where(turns, np.maximum(gain, turn_gain) + turn_gain / 4, gain - _REVERSAL * reverses)
+            step_total = total[chain] + gain + matches.sentence[relation]
+            if hop:  # the more steps there are to choose from, the likelier is one to fit by chance
+                step_total -= _HOP + _CHOICE * np.log(np.bincount(chain)[chain] / 4).clip(0)
 
             chosen = top(step_total, _BEAM if hop else max(_FIRST_BEAM, width // 2))
             frontier = frontier.advance(chosen, width)
             chain, phrase = chain[chosen], phrase[chosen]
             total, used = step_total[chosen], used[chain] | matches.bits[phrase]
             fit = np.maximum(fit[chain], matches.gain[relation[chosen], phrase])
+            explained = explained[chain] + matches.gain[relation[chosen], phrase] / _MATCH
             may_turn = may_turn[chain] & ~turns[chosen]
             sizes = frontier.sizes
             logit = np.where(sizes, total - _FAN_OUT * np.log(np.maximum(sizes, 1)), -np.inf)
-            found.append(
-                _Scored(seed, frontier, logit, len(matches.wording.words) - np.bitwise_count(used), fit)
-            )
+            found.append(_Scored(seed, frontier, logit, len(matches.wording.words) - explained, fit))
         return found
 
     def _meeting_places(self, seed: Seed, seeds: Sequence[Seed]) -> list[tuple[np.ndarray, float]]:
@@ -176,7 +190,14 @@ def _meets(scored: _Scored, places: list[tuple[np.ndarray, float]]) -> np.ndarra
     return weight / (1 + 0.25 * np.log(np.maximum(frontier.sizes, 1)))
 
 
-def _confidence(fit: float, unexplained: float, link: float) -> float:
-    """How sure the best chain can be: it needs a sure entity, a named relation and few words left over."""
-    named = 0.5 + 0.5 * min(fit / (0.6 * _MATCH), 1)
-    return float(named * link**0.5 / (1 + (unexplained / 4.5) ** 3))
+def _foreign_words(text: str, seed: Seed, seeds: Sequence[Seed]) -> float:
+    """Corrects the count of leftover words: other entities excuse theirs, and unknown names count double."""
+    correction = 0.0
+    for word in re.finditer(r"\w+", text):
+        owners = [other for other in seeds if other.start <= word.start() < other.end]
+        if owners:
+            correction -= 0.5 * (seed not in owners)
+        else:
+            opens_sentence = text[: word.start()].rstrip()[-1:] in ".?!"
+            correction += word[0].isdigit() or (word[0].istitle() and len(word[0]) > 2 and not opens_sentence)
+    return correction

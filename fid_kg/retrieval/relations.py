@@ -13,6 +13,7 @@ from fid_kg.retrieval.cache import cached_vectors
 from fid_kg.retrieval.wording import PREPOSITIONS, Wording, content_words, stem, words_of
 
 _MAX_ALIASES = 12
+_SUBJECT = 0.7  # how much of it is taken out of each name
 _ALIAS_WEIGHT = 0.9
 _SAME_STEM, _COMPOUND = 0.93, 0.75
 _WORTH_STORING = 200  # texts
@@ -57,8 +58,13 @@ class RelationNames:
         self.label_vectors = vectors[: len(labels)]
         by_word = dict(zip(vocabulary, word_vectors(embedder, [], vectors[len(labels) :]), strict=True))
         sums = [sum(by_word[word] for word in words) for words in name_words]
-        self._name_vectors = unit_rows(np.array(sums).reshape(len(names), vectors.shape[1]))
-        self.word_vectors = unit_rows(np.add.reduceat(self._name_vectors * self._weight**8, self._first_name))
+        by_name = unit_rows(np.array(sums).reshape(len(names), vectors.shape[1]))
+        self.word_vectors = unit_rows(np.add.reduceat(by_name * self._weight**8, self._first_name))
+
+        # What a graph's relations have in common is its subject: "film" is like every relation of films.
+        subject = unit_rows(self.word_vectors.sum(0))
+        share = _SUBJECT * len(labels) / (len(labels) + 3)
+        self._name_vectors = unit_rows(by_name - share * np.outer(by_name @ subject, subject))
 
         self._names_with_word: dict[str, list[int]] = defaultdict(list)
         self._names_with_stem: dict[str, list[int]] = defaultdict(list)
@@ -83,7 +89,7 @@ class RelationNames:
             spelling[self._names_with_word.get(word, []), column] = 1
         members = wording.members
         size = members.sum(0)
-        vectors = word_vectors(self._embedder, wording.words)
+        vectors = word_vectors(self._embedder, wording.meanings)
         by_meaning = self._name_vectors @ vectors.T @ members / np.linalg.norm(members.T @ vectors, axis=1)
         by_spelling = spelling @ members / np.sqrt(self._length * size)
         likeness = np.maximum(by_meaning, by_spelling) * self._weight * (size <= self._length)
@@ -94,5 +100,7 @@ def _voice(words: list[str]) -> str:
     """Whether the head does the relation ("treats", "part of") or has it ("directed by", "genre")."""
     if words and words[-1] in PREPOSITIONS:
         return "passive" if words[-1] == "by" else "active"
+    if words and words[0] in ("is", "isa"):
+        return "active"
     is_inflected = bool(words) and words[0] != "has" and words[0].endswith(("s", "ed"))
     return "unclear" if is_inflected and len(words) == 1 else "passive"

@@ -26,9 +26,13 @@ _SHARING = _word_set("same share shares shared sharing also together other co el
 _FUNCTION_WORDS = PREPOSITIONS | _word_set(
     "a an the 's s is are was were be been being am do does did has have had what which whose whom that this "
     "these those it its he she they them his her their him i me my we us our you your and or but if than "
-    "then there how can could would should will may might must please tell know any some all about"
+    "then there how can could would should will may might must please tell know any some all about "
+    "d ll re ve m like want wonder"
 )
-_ASKED_KIND = {"when": "date", "where": "place"}
+# Words that say little on their own, and what they ask for.
+_MEANINGS = {"when": "date", "where": "place"} | dict.fromkeys(
+    ["kind", "kinds", "sort", "sorts", "type", "types"], "category"
+)
 _WORD = re.compile(r"['’]s\b|[^\W_]+")
 _SUFFIX = re.compile(r"(?<=...)(ations?|ions?|ings?|ies|ied|[eo]rs?|e[dsn]|[ey]|(?<!s)s)$")
 
@@ -64,10 +68,10 @@ class Wording:
 
     sentence: str
     words: list[str]
+    meanings: list[str]  # what to embed for each word
     members: NDArray[np.float32]  # [words, phrases]: 1 where the phrase holds the word
     bits: NDArray[np.int64]  # the same, as a set
-    inner: NDArray[np.int64]  # the words that a path should use before this phrase
-    outer: NDArray[np.int64]  # and those that it should use after
+    outer: NDArray[np.int64]  # the words that a path should use only after this phrase
     from_agent: NDArray[np.bool_]  # the step leaves the doer: "what did X direct", not "who directed X"
     is_noun: NDArray[np.bool_]  # "the parents of X", "X's parents"
     sharing: bool  # "the same", "together": a path may go out along a relation and back along it
@@ -91,6 +95,13 @@ def _read(words: tuple[str, ...], entity: int) -> Wording:
         (position > owned_until, position - entity if position > entity else len(words) + entity - position)
         for position in kept
     ]
+    # "what genres", "when": the word that says what is asked for names the last step.
+    asked = sum(
+        1 << index
+        for index, position in enumerate(kept)
+        if words[position] in ("when", "where") or (position and words[position - 1] in ("what", "which"))
+    )
+    asked &= -asked
     phrases = [
         range(first, last + 1)
         for first in range(len(kept))
@@ -98,14 +109,12 @@ def _read(words: tuple[str, ...], entity: int) -> Wording:
         if not {"'s", "by"} & set(words[kept[first] : kept[last]])
     ]
     members = np.zeros((len(kept), len(phrases)), np.float32)
-    bits, inner, outer, from_agent, is_noun = [], [], [], [], []
-    nearer = [sum(1 << i for i, r in enumerate(ranks) if r[0] == side and r[1] < at) for side, at in ranks]
+    bits, outer, from_agent, is_noun = [], [], [], []
     farther = [sum(1 << i for i, r in enumerate(ranks) if r[0] == side and r[1] > at) for side, at in ranks]
     for column, phrase in enumerate(phrases):
         members[phrase.start : phrase.stop, column] = 1
         bits.append(sum(1 << index for index in phrase))
-        inner.append(nearer[phrase[-1]] & ~bits[-1])
-        outer.append(farther[phrase[-1]] & ~bits[-1])
+        outer.append((farther[phrase[-1]] | asked) & ~bits[-1])
         end = kept[phrase[-1]]
         following = words[end + 1] if end + 1 < len(words) else ""
         owned = entity < end <= owned_until
@@ -113,10 +122,10 @@ def _read(words: tuple[str, ...], entity: int) -> Wording:
         is_noun.append(owned or following == "of")
     return Wording(
         " ".join(words),
-        [_ASKED_KIND.get(words[position], words[position]) for position in kept],
+        [words[position] for position in kept],
+        [_MEANINGS.get(words[position], words[position]) for position in kept],
         members,
         np.array(bits, np.int64),
-        np.array(inner, np.int64),
         np.array(outer, np.int64),
         np.array(from_agent, bool),
         np.array(is_noun, bool),
