@@ -16,6 +16,7 @@ from fid_kg.evaluation.scorers import scorer_named
 from fid_kg.folders import check_replaceable, fingerprint, fingerprint_files, staged_folder, write_json
 from fid_kg.index.index import Index
 from fid_kg.progress import note, track
+from fid_kg.retrieval.linking import QuestionLinker
 from preprocess.building import Job, build_batches
 from preprocess.questions import QuestionSet, note_gaps, open_questions
 from preprocess.report import summarise
@@ -83,8 +84,6 @@ def prepare(
     that passes a config needs an `if __name__ == "__main__"` guard.
     """
     retrieval, config = retrieval or RetrievalConfig(), config or PreprocessConfig(workers=1)
-    if config.workers is not None and config.workers < 1:
-        raise UserError(f"--workers must be at least 1, not {config.workers}.")
     check_replaceable(Path(out), "data")
     opened = Index.open(index) if isinstance(index, str | Path) else index
     question_set = open_questions(source, questions)
@@ -97,9 +96,10 @@ def prepare(
         "questions": asdict(questions or QuestionsConfig()),
         "questions_fingerprint": question_set.fingerprint(),
         "scorer": scorer_named(config.scorer or question_set.adapter.scorer).name,
-        "retrieval": asdict(retrieval),
+        "retrieval": retrieval.to_json(),
         "retriever_fingerprint": fingerprint_files(retriever_files) if retriever_files else None,
         "index_fingerprint": opened.fingerprint if opened else None,
+        "linker_fingerprint": QuestionLinker(opened, retrieval.linking).fingerprint if opened else None,
         "tokenizer": config.tokenizer,
     }
     job = Job(question_set.adapter, opened, retrieval, config.tokenizer)

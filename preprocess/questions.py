@@ -56,8 +56,6 @@ def open_questions(name: str | Path, config: QuestionsConfig | None = None) -> Q
     config = config or QuestionsConfig()
     if config.format is not None and config.format not in ADAPTERS:
         raise UserError(f"There is no format {config.format!r}.{did_you_mean(config.format, ADAPTERS)}")
-    if config.limit is not None and config.limit < 1:
-        raise UserError(f"--limit must be at least 1, not {config.limit}.")
     source = open_source(name, config)
     if (first := next(source.rows(), None)) is None:
         raise UserError(f"{name} holds no questions.")

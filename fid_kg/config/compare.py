@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+from fid_kg.config.checks import require_at_least
+from fid_kg.errors import UserError
+
+_MAX_RESAMPLES = 10**7
+
 
 @dataclass(frozen=True, kw_only=True)
 class CompareConfig:
@@ -13,3 +18,9 @@ class CompareConfig:
     """The bootstrap's seed."""
     max_disagreements: int = 200
     """The most disagreements that the report lists."""
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 100, "resamples")
+        require_at_least(self, 0, "seed", "max_disagreements")
+        if self.resamples > _MAX_RESAMPLES:
+            raise UserError(f"--resamples is {self.resamples}. It must be at most {_MAX_RESAMPLES}.")

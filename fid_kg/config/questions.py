@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from fid_kg.config.checks import require_at_least
+
 Format = Literal[
     "plain", "dpr-questions", "triviaqa", "gqa", "commonsenseqa", "metaqa", "explagraphs", "webqsp",
     "pathquestion",
@@ -28,6 +30,9 @@ class QuestionsConfig:
     limit: int | None = None
     """Read only the first questions."""
 
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "limit")
+
 
 @dataclass(frozen=True, kw_only=True)
 class PreprocessConfig:
@@ -37,3 +42,6 @@ class PreprocessConfig:
     """Processes that build examples. Default: one for a short job, else one for each core."""
     tokenizer: str | None = None
     """A model whose tokens the report counts. Default: words and punctuation marks."""
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "workers")

@@ -13,7 +13,6 @@ from fid_kg.evaluation.bootstrap import Difference, Interval, bootstrap_mean, pa
 from fid_kg.evaluation.location import LOCATIONS
 from fid_kg.evaluation.stored import Evaluation, Outcome, QuestionKey, read_evaluation
 
-_MAX_RESAMPLES = 10**7
 _MAX_TYPES = 50
 
 
@@ -93,10 +92,6 @@ def compare(folders: Sequence[str | Path], config: CompareConfig | None = None) 
     config = config or CompareConfig()
     if len(folders) < 2:
         raise UserError("Name at least two evaluations. The first is the baseline.")
-    if not 100 <= config.resamples <= _MAX_RESAMPLES or config.seed < 0 or config.max_disagreements < 0:
-        raise UserError(
-            f"--resamples must be from 100 to {_MAX_RESAMPLES:,}; --seed and --max-disagreements at least 0."
-        )
     runs = [read_evaluation(folder) for folder in folders]
     names = _short_names([run.path for run in runs])
     keys = _shared_questions(runs, config.metric)

@@ -1,12 +1,13 @@
 """Streams rows from JSON Lines, an array, an array under a key such as `Data`, or an object keyed by id."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import IO, Any
 
 import ijson
 
@@ -15,14 +16,26 @@ from preprocess.sources.files import content_suffix, open_text, read_lines
 from preprocess.sources.row import QUESTION_FIELDS, Row, canonical
 
 _LIST_KEYS = ("data", "questions", "examples", "rows")
-_MAX_DEPTH = 200
+_MAX_DEPTH = 1000
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
-def stream_json(path: Path, parser: Callable[..., Iterator[Any]], *prefix: str) -> Iterator[Any]:
+def _read_piece(path: Path, text: IO[str], size: int) -> bytes:
+    """ijson's memory grows with the square of the depth, so a steep piece must not reach it."""
+    piece = text.read(size).encode()
+    brackets = piece.translate(None, _NOT_BRACKETS)
+    if len(brackets) > _MAX_DEPTH:
+        depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
+        if max(depths) > _MAX_DEPTH:
+            raise UserError.at(path, None, f"nests more than {_MAX_DEPTH} deep, so it is not a data set.")
+    return piece
+
+
+def stream_json(path: Path, parser: Callable[..., Iterator[Any]], *prefix: str) -> Generator[Any, None, None]:
     """Run one of ijson's parsers over the file."""
     try:
         with open_text(path) as text:
-            encoded = SimpleNamespace(read=lambda size: text.read(size).encode())
+            encoded = SimpleNamespace(read=partial(_read_piece, path, text))
             yield from parser(encoded, *prefix, multiple_values=True)
     except (ijson.JSONError, ArithmeticError) as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
@@ -90,7 +103,7 @@ def json_rows(path: Path) -> Iterator[Row]:
         return _json_lines(path)
     named_as_lines = content_suffix(path) in (".jsonl", ".ndjson")
     depth = 0
-    with closing(stream_json(path, ijson.parse)) as events:  # type: ignore[type-var]
+    with closing(stream_json(path, ijson.parse)) as events:
         for prefix, event, value in events:
             if event == "start_array" and depth == 0:
                 return _records(path, "item")
@@ -99,10 +112,6 @@ def json_rows(path: Path) -> Iterator[Row]:
             if event == "map_key" and depth == 2 and canonical(value) == "question" and not named_as_lines:
                 return _keyed(path)
             depth += event.startswith("start_") - event.startswith("end_")
-            if depth > _MAX_DEPTH:
-                raise UserError.at(
-                    path, None, f"nests more than {_MAX_DEPTH} deep, so it holds no questions."
-                )
             is_question = depth == 1 and event == "string" and canonical(prefix) in QUESTION_FIELDS
             if depth == 0 or is_question:
                 break

@@ -129,7 +129,7 @@ def _parse_literal(cell: str) -> Any:
 
 def is_list(cell: str) -> bool:
     """Whether the cell spells a JSON or Python list. The film title `[REC]` does not."""
-    return cell.startswith("[") and isinstance(_parse_literal(cell), list)
+    return cell.startswith("[") and cell.endswith("]") and isinstance(_parse_literal(cell), list)
 
 
 def parse_list(cell: str) -> list[Any]:

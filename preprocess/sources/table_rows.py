@@ -51,7 +51,7 @@ def _headerless_format(cells: list[str], separator: str) -> str | None:
         return "explagraphs"
     if len(cells) == 2 and is_list(cells[1]):
         return "dpr-questions"
-    if len(cells) == 2 and separator == "\t" and re.search(r"\[.+\]", cells[0]):
+    if len(cells) == 2 and separator == "\t" and re.search(r"\[.+\]", cells[0]) and not is_list(cells[0]):
         return "metaqa"
     return None
 
@@ -120,15 +120,25 @@ def _cells(path: Path, layout: _Layout, *, quoted: bool) -> Iterator[tuple[int, 
 
 
 def _is_quoted(path: Path, layout: _Layout) -> bool:
-    """Tab-separated files are either CSV-quoted, and parse as such, or hold quotes as plain text."""
+    """Tab-separated files are either CSV-quoted or hold quotes as plain text.
+
+    The reading that reaches the end wins, and then the one with more rows, as a stray quote swallows rows.
+    """
+
+    def reach(quoted: bool) -> tuple[bool, int]:
+        rows = 0
+        try:
+            for _ in _cells(path, layout, quoted=quoted):
+                rows += 1
+        except UserError:
+            return False, rows
+        return True, rows
+
     if layout.separator != "\t":
         return True
-    try:
-        return not any(
-            "\n" in cell and "\t" in cell for _, row in _cells(path, layout, quoted=True) for cell in row
-        )
-    except UserError:
-        return False
+    if layout.has_header and len(layout.columns) == 1:  # here any line would pass for a row
+        return reach(True)[0]
+    return reach(True) >= reach(False)
 
 
 def table_reader(path: Path, format: str | None) -> Callable[[], Iterator[Row]]:
