@@ -1,8 +1,9 @@
 """Build a graph store: from a few triples in memory, or from batches of any size."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,16 @@ from numpy.typing import NDArray
 from fid_kg.graph import layout
 from fid_kg.graph.labels import default_labels, leads_to_addresses
 from fid_kg.graph.store import GraphStore
-from fid_kg.graph.strings import Codes, StringTable, Vocabulary, mask, text_array
+from fid_kg.graph.strings import (
+    Codes,
+    Shelf,
+    StringTable,
+    Vocabulary,
+    joined,
+    mask,
+    release_memory,
+    text_array,
+)
 from fid_kg.graph.view import GraphView
 
 DESCRIPTION_CHARS = 200  # enough to tell namesakes apart; longer text belongs in the passages
@@ -52,7 +62,7 @@ class _Texts(NamedTuple):
     """A text for each of some entities."""
 
     ids: Codes
-    texts: pa.Array
+    fetch: Callable[[], pa.Array]
     rank: int = 0  # where an entity has several, the lowest rank wins, and then the earliest
     owners: NDArray | None = None  # for each text its position in `ids`; by default they pair off
 
@@ -60,24 +70,18 @@ class _Texts(NamedTuple):
         return self.ids.values if self.owners is None else self.ids.values[self.owners]
 
 
-def _texts(ids: Codes, texts: pa.Array, rank: int = 0, owners: NDArray | None = None) -> _Texts:
-    given = mask(pc.not_equal(texts, ""))
-    if not given.all():
-        texts, owners = texts.filter(given), np.flatnonzero(given) if owners is None else owners[given]
-    return _Texts(ids, texts, rank, owners)
-
-
 @dataclass
 class BuiltGraph:
     store: GraphStore
-    aliases: list[tuple[NDArray[np.int32], pa.Array]]  # entity numbers and their further names
+    aliases: Iterator[tuple[NDArray, pa.Array]]  # entity numbers and their further names; read once
     duplicates: int
 
 
 class GraphBuilder:
     """Collects what the readers of each format find, as Arrow string arrays, in any order."""
 
-    def __init__(self) -> None:
+    def __init__(self, scratch: Path | None = None) -> None:
+        self._shelf = Shelf(scratch)
         self.skipped: Counter[str] = Counter()  # rows left out on purpose, by reason
         self._entities, self._relations, self._datatypes = Vocabulary(), Vocabulary(), Vocabulary()
         self._facts: list[tuple[Codes, Codes, Codes]] = []
@@ -108,20 +112,20 @@ class GraphBuilder:
     ) -> None:
         """Labels that lose to another of the same entity become aliases, unless of rank `LAST_RESORT`."""
         codes = self._entities.add(ids)
-        self._labels.append(_texts(codes, labels, rank))
+        self._labels.append(self._shelve(codes, labels, rank))
         if aliases is not None:
-            self._aliases.append(_texts(codes, aliases, owners=owners))
+            self._aliases.append(self._shelve(codes, aliases, owners=owners))
 
     def add_aliases(self, ids: pa.Array, names: pa.Array, owners: NDArray | None = None) -> None:
-        self._aliases.append(_texts(self._entities.add(ids), names, owners=owners))
+        self._aliases.append(self._shelve(self._entities.add(ids), names, owners=owners))
 
     def add_descriptions(self, ids: pa.Array, texts: pa.Array, rank: int = 0) -> None:
         self._descriptions.append(
-            _texts(self._entities.add(ids), pc.utf8_slice_codeunits(texts, 0, DESCRIPTION_CHARS), rank)
+            self._shelve(self._entities.add(ids), pc.utf8_slice_codeunits(texts, 0, DESCRIPTION_CHARS), rank)
         )
 
     def add_literals(self, ids: pa.Array, values: pa.Array, datatypes: pa.Array) -> None:
-        labels = _Texts(self._entities.add(ids), pc.if_else(pc.equal(values, ""), ids, values))
+        labels = self._shelve(self._entities.add(ids), pc.if_else(pc.equal(values, ""), ids, values))
         self._labels.append(labels)
         self._literals.append((labels.ids, self._datatypes.add(datatypes)))
 
@@ -129,9 +133,19 @@ class GraphBuilder:
         """The first name is its label."""
         self._relation_names.setdefault(relation_id, []).extend(names)
 
+    def has_relation_among(self, ids: pa.Array) -> bool:
+        return bool(pc.is_in(self._relations.settle(), ids).true_count)
+
+    def _shelve(self, ids: Codes, texts: pa.Array, rank: int = 0, owners: NDArray | None = None) -> _Texts:
+        given = mask(pc.not_equal(texts, ""))
+        if not given.all():
+            texts, owners = texts.filter(given), np.flatnonzero(given) if owners is None else owners[given]
+        return _Texts(ids, self._shelf.put(texts), rank, owners)
+
     def finish(self) -> BuiltGraph:
         """Number everything independently of the order of arrival. The builder is spent afterwards."""
         ids, relation_ids = self._entities.settle(), self._relations.settle()
+        release_memory()
         relation_order = pc.sort_indices(relation_ids).to_numpy()
         relation_ids = relation_ids.take(relation_order)
         heads, relations, tails = (
@@ -151,6 +165,8 @@ class GraphBuilder:
         order = layout.by_prominence((heads, relations, tails), id_order, len(ids))
         number = layout.positions(order, len(ids))
         heads, tails = number[heads], number[tails]
+        descriptions = _best(self._descriptions, number, len(order), "")
+        release_memory()
         arrays = layout.adjacency((heads, relations, tails), len(order), len(relation_ids))
         duplicates = given - len(heads)
         names = self._names_of_relations(relation_ids)
@@ -160,12 +176,10 @@ class GraphBuilder:
         del heads, relations, tails
 
         ids = ids.take(order)
-        labels = _best(self._labels, number, len(order))
+        labels = _best(self._labels, number, len(order), None)
         labels = pc.if_else(mask(labels.is_null()) & is_address, pc.utf8_trim(ids, "<>"), labels)
         unlabelled = labels.is_null()
         labels = pc.replace_with_mask(labels, unlabelled, default_labels(ids.filter(unlabelled)))
-        descriptions = _best(self._descriptions, number, len(order)).fill_null("")
-        self._descriptions.clear()
         datatype_names, datatypes = self._datatype_table(number, len(order))
         store = GraphStore(
             **arrays,
@@ -179,17 +193,17 @@ class GraphBuilder:
             relation_aliases=[each[1:] for each in names],
             datatype_names=datatype_names,
         )
-        return BuiltGraph(store, list(self._further_names(number, labels)), duplicates)
+        return BuiltGraph(store, self._further_names(number, labels), duplicates)
 
     def _adopt_relation_names(self, ids: pa.Array, relation_ids: pa.Array) -> NDArray[np.bool_]:
         """Give relations the names that were stated of their ids. Returns which ids are relations."""
         is_relation = mask(pc.is_in(ids, relation_ids))
         for batch in [*sorted(self._labels, key=lambda batch: batch.rank), *self._aliases]:
-            codes = batch.codes()
+            codes, texts = batch.codes(), batch.fetch()
             for row in np.flatnonzero(is_relation[codes]):
                 relation_id = ids[codes[row]].as_py()
                 if batch.rank < LAST_RESORT or relation_id not in self._relation_names:
-                    self.name_relation(relation_id, [batch.texts[row].as_py()])
+                    self.name_relation(relation_id, [texts[row].as_py()])
         return is_relation
 
     def _names_of_relations(self, relation_ids: pa.Array) -> list[list[str]]:
@@ -207,25 +221,20 @@ class GraphBuilder:
             datatypes[number[literals.values]] = place[types.values]
         return names.take(order).to_pylist(), datatypes
 
-    def _further_names(
-        self, number: NDArray, labels: pa.Array
-    ) -> Iterator[tuple[NDArray[np.int32], pa.Array]]:
-        for batches in (self._labels, self._aliases):
-            while batches:  # let go of each batch as its replacement appears
-                batch = batches.pop(0)
-                entities = number[batch.codes()]
-                keep = (entities >= 0) & mask(pc.not_equal(batch.texts, labels.take(entities.clip(0))))
-                if batch.rank >= LAST_RESORT:
-                    self.skipped["names in other languages (see --language)"] += int(keep.sum())
-                elif keep.any():
-                    yield entities[keep], batch.texts.filter(keep)
+    def _further_names(self, number: NDArray, labels: pa.Array) -> Iterator[tuple[NDArray, pa.Array]]:
+        for batch in (*self._labels, *self._aliases):
+            entities, names = number[batch.codes()], batch.fetch()
+            keep = (entities >= 0) & mask(pc.not_equal(names, labels.take(entities.clip(0))))
+            if batch.rank >= LAST_RESORT:
+                self.skipped["names in other languages (see --language)"] += int(keep.sum())
+            elif keep.any():
+                yield entities[keep], names.filter(keep)
 
 
-def _best(batches: list[_Texts], number: NDArray, entities: int) -> pa.Array:
-    """Each entity's winning text, or null."""
+def _best(batches: list[_Texts], number: NDArray, entities: int, default: str | None) -> pa.Array:
+    """Each entity's winning text."""
     batches = sorted(batches, key=lambda batch: batch.rank)
     owners = number[np.concatenate([np.zeros(0, np.int32), *(batch.codes() for batch in batches)])]
     winner = np.full(entities + 1, len(owners))  # the spare place takes the texts of dropped entities, at -1
     np.minimum.at(winner, owners, np.arange(len(owners)))
-    texts = [batch.texts.cast(pa.large_string()) for batch in batches]
-    return pa.concat_arrays([*texts, text_array([None])]).take(winner[:-1])
+    return joined([*(batch.fetch() for batch in batches), text_array([default])]).take(winner[:-1])

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fid_kg.folders import write_json
-from fid_kg.graph.strings import StringTable, load_array
+from fid_kg.graph.strings import StringFile, StringTable, load_array
 
 _ARRAYS = ("entity_starts", "slot_starts", "slot_ids", "neighbours", "id_order", "datatypes")
-_STRINGS = ("entity_ids", "labels", "descriptions")
+_STRINGS = {"entity_ids": StringTable, "labels": StringTable, "descriptions": StringFile}
 _LISTS = ("relation_ids", "relation_labels", "relation_aliases", "datatype_names")
 
 
@@ -54,5 +54,5 @@ class GraphStore:
     def open(cls, folder: Path) -> "GraphStore":
         fields = json.loads((folder / "schema.json").read_bytes())
         fields |= {name: load_array(folder / f"{name}.npy") for name in _ARRAYS}
-        fields |= {name: StringTable.open(folder, name) for name in _STRINGS}
+        fields |= {name: kind.open(folder, name) for name, kind in _STRINGS.items()}
         return cls(**fields)

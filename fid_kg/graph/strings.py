@@ -1,9 +1,12 @@
 """Millions of strings without a Python object for each."""
 
+import os
 import unicodedata
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 _MIN_PENDING_BYTES = 192 << 20
+_SHELF_BYTES_IN_MEMORY = 16 << 20
 
 
 def text_array(values: Iterable[str | None]) -> pa.Array:
@@ -58,6 +62,11 @@ def tidy(strings: pa.Array) -> pa.Array:
     return rewritten(strings, pc.replace_with_mask(is_foreign, is_foreign, may_change), tidy_text)
 
 
+def release_memory() -> None:
+    """Arrow keeps what it has freed for itself, where NumPy cannot use it."""
+    pa.default_memory_pool().release_unused()
+
+
 def load_array(path: Path) -> NDArray:
     # A plain view of the map: np.memmap's own indexing costs microseconds a call.
     return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
@@ -96,6 +105,49 @@ class StringTable:
 
     def __getitem__(self, row: int) -> str:
         return str(self._data[self._offsets[row] : self._offsets[row + 1]], "utf-8")
+
+
+class StringFile(StringTable):
+    """For long, seldom-read texts. A map would bring in megabytes around each one that is touched."""
+
+    @classmethod
+    def open(cls, folder: Path, name: str) -> StringTable:
+        mapped = StringTable.open(folder, name)
+        if not hasattr(os, "pread"):  # Windows
+            return mapped
+        return cls(mapped, folder / f"{name}.utf8.npy")
+
+    def __init__(self, mapped: StringTable, path: Path) -> None:
+        self._offsets, self._data = mapped._offsets, mapped._data
+        self._file = os.open(path, os.O_RDONLY)
+        self._header_bytes = os.fstat(self._file).st_size - len(self._data)
+        weakref.finalize(self, os.close, self._file)
+
+    def __getitem__(self, row: int) -> str:
+        start = self._offsets[row]
+        size = self._offsets[row + 1] - start
+        return os.pread(self._file, size, self._header_bytes + start).decode() if size else ""
+
+
+class Shelf:
+    """Keeps columns of text on disk until they are needed, once they are more than a few."""
+
+    _SCHEMA = pa.schema([("text", pa.large_string())])
+
+    def __init__(self, folder: Path | None) -> None:
+        self._file = SpooledTemporaryFile(_SHELF_BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def put(self, strings: pa.Array) -> Callable[[], pa.Array]:
+        """Returns a function that fetches them."""
+        start = self._file.seek(0, os.SEEK_END)
+        size = self._file.write(pa.record_batch([strings.cast(pa.large_string())], self._SCHEMA).serialize())
+
+        def fetch() -> pa.Array:
+            self._file.seek(start)
+            return pa.ipc.read_record_batch(pa.py_buffer(self._file.read(size)), self._SCHEMA).column(0)
+
+        return fetch
 
 
 @dataclass

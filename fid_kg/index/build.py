@@ -21,7 +21,7 @@ from fid_kg.graph.formats.conceptnet import looks_like_conceptnet
 from fid_kg.graph.formats.files import list_files
 from fid_kg.graph.formats.sources import read_graphs
 from fid_kg.graph.store import GraphStore
-from fid_kg.graph.strings import mask
+from fid_kg.graph.strings import mask, release_memory
 from fid_kg.graph.view import GraphView
 from fid_kg.index.index import Index
 from fid_kg.index.passage_files import file_tables, memory_tables, read_passages
@@ -48,11 +48,10 @@ def build_index(
     is_files = isinstance(passages, list | tuple) and all(map(_names_a_file, passages))
     passage_files = list_files(passages) if is_files else []
     with staged_folder(out, "index") as folder, _explaining_failed_writes(out):
-        builder = GraphBuilder()
+        builder = GraphBuilder(folder)
         files = read_graphs(graphs, builder, config, folder, exclude=passage_files)
         note("Building the graph")
         built, skipped = builder.finish(), builder.skipped
-        del builder
         if not len(built.store.entity_ids) and passages is None:
             where = ", ".join(map(str, files)) or "what was given"
             raise UserError(f"There are no facts in {where}. Give a graph that has some, or --passages.")
@@ -63,17 +62,17 @@ def build_index(
             "entities": graph.num_entities,
             "relations": len(graph.relation_ids),
             "facts": graph.num_facts,
-            "aliases": sum(len(entities) for entities, _ in built.aliases),
+            "aliases": 0,
             "duplicates": built.duplicates,
         }
         stored = None
         if passages is not None:
             tables = file_tables(passage_files, skipped) if is_files else memory_tables(passages)
             stored = write_passages(folder / "passages", read_passages(tables, graph, skipped), config)
-        pa.default_memory_pool().release_unused()
+        release_memory()
         note("Indexing names")
         (folder / "aliases").mkdir()
-        build_alias_index(folder / "aliases", _names(built))
+        build_alias_index(folder / "aliases", _names(built, counts))
         common_nouns = looks_like_conceptnet(graph) if config.common_nouns is None else config.common_nouns
         write_manifest(
             folder,
@@ -108,7 +107,7 @@ def _names_a_file(item: Any) -> bool:
     return len(item.split()) == 1 or (len(item) < 255 and Path(item).exists())
 
 
-def _names(built: BuiltGraph) -> Iterator[tuple[np.ndarray, pa.Array, bool]]:
+def _names(built: BuiltGraph, counts: dict[str, int]) -> Iterator[tuple[np.ndarray, pa.Array, bool]]:
     labels = built.store.labels.to_arrow()
     for start in range(0, len(labels), _LABELS_AT_ONCE):
         names = labels.slice(start, _LABELS_AT_ONCE)
@@ -116,8 +115,8 @@ def _names(built: BuiltGraph) -> Iterator[tuple[np.ndarray, pa.Array, bool]]:
         is_short = mask(pc.less_equal(pc.utf8_length(names), _LONGEST_LINKED_LITERAL))
         keep = is_short | (built.store.datatypes[entities] < 0)
         yield entities[keep], names.filter(keep).cast(pa.string()), True
-    while built.aliases:
-        entities, names = built.aliases.pop(0)
+    for entities, names in built.aliases:
+        counts["aliases"] += len(names)
         yield entities, names.cast(pa.string()), False
 
 

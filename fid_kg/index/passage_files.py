@@ -1,5 +1,6 @@
 """Passages as users keep them: JSONL, JSON, CSV, DPR's TSV, Parquet, lines of text, or objects in memory."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -116,7 +117,8 @@ def _roles(rows: Rows) -> Roles:
 
 
 def _text_file(path: Path, skipped: Counter[str]) -> Iterator[Rows]:
-    is_table = plain_name(path).suffix in (".csv", ".tsv", ".tab", ".psv")
+    has_header = len(_named_roles(re.split(r"[,;|]", first_lines(path, 1)[0][1], maxsplit=20))) > 1
+    is_table = has_header or plain_name(path).suffix in (".csv", ".tsv", ".tab", ".psv")
     if part_of_wikidata5m(path, False):  # unquoted, and its texts hold tabs
         for lines in (block.filled() for block in read_lines(path)):
             parts = pc.extract_regex(lines.text, r"(?s)^(?P<id>[^\t]*)\t?(?P<text>.*)")

@@ -11,7 +11,9 @@ from fid_kg.graph.view import GraphView
 def build(source, **options):
     builder = GraphBuilder()
     read_graphs(source, builder, IndexConfig(**options), gettempdir())
-    return builder.finish(), +builder.skipped
+    built = builder.finish()
+    built.aliases = list(built.aliases)
+    return built, +builder.skipped
 
 
 def read(source, **options):

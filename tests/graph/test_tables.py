@@ -104,6 +104,7 @@ def test_attributes_keep_their_type(tmp_path):
             "c.csv": ":START_ID(Person),role,:END_ID(Book),:TYPE\n1,x,1,wrote",
         },
         {"all.csv": "_id,_labels,name,_start,_end,_type\n0,:Person,Ada,,,\n1,:Book,Notes,,,\n,,,0,1,wrote"},
+        {"properties.csv": "id,name,type,start,end\na,Ada,,1,2\nb,Notes,,3,4", "kb.txt": "a|wrote|b"},
         {"wrote.csv": "source,target\nAda,Notes"},
         {"kg.csv": "relation,x_id,x_name,y_id,y_name\nwrote,1,Ada,2,Notes"},
         {"a.csv": "node_id,node_attr\n0,Ada\n1,Notes", "b.csv": "src,edge_attr,dst\n0,wrote,1"},

@@ -50,6 +50,12 @@ def test_an_index_can_be_moved_and_sent_to_a_worker(index, tmp_path):
     assert moved.passages.search(["heat"], 3)[0][0].text == "Heat is a film."
 
 
+def test_descriptions_are_read_from_disk(tmp_path):
+    nodes = write(tmp_path, "nodes.csv", f"id,description\na,{'é' * 300}\nb,\nc,last")
+    graph = build_index(nodes, tmp_path / "out").graph
+    assert [graph.description(entity) for entity in range(3)] == ["é" * 200, "", "last"]
+
+
 def test_the_fingerprint_follows_the_content(tmp_path):
     def of(graph, **options):
         return build_index(graph, tmp_path / "out", **options).fingerprint

@@ -80,6 +80,9 @@ def edge_roles(names: Sequence[str]) -> Roles | None:
     if "head" in roles and "tail" in roles:
         if keys[roles["head"]] == "x" or (len(keys[roles["head"]]) == 1 and missing and spare):
             return None  # coordinates, or a fact such as "s likes t"
+        is_period = names[roles["head"]].strip().lower() in ("start", "from") and "name" in keys
+        if is_period and node_roles(names):
+            return None  # such as events with their dates
         if missing and len(spare) == 1 and roles["head"] < spare[0] < roles["tail"]:
             roles["relation"] = spare[0]
         return roles

@@ -12,10 +12,11 @@ from pyarrow import csv
 
 from fid_kg.errors import UserError
 from fid_kg.graph.formats.dialect import Dialect, filled_width, quotes_are_syntax, split_quoted
-from fid_kg.graph.formats.files import LONGEST_ROW, Lines, read_lines, shorten
+from fid_kg.graph.formats.files import Lines, read_lines, shorten
 from fid_kg.graph.formats.rows import Rows
 from fid_kg.graph.strings import mask
 
+_LONGEST_FIELD = 16 << 20
 _CLOSING_QUOTE = re.compile(r'(?<!")(?:"")*+"(?!")')
 
 
@@ -36,7 +37,7 @@ def read_delimited(
         rows, unfinished = _parse(path, lines, dialect, bool(quoted), skipped)
         if len(rows):
             yield rows
-        if unfinished and unfinished.text.nbytes > LONGEST_ROW:
+        if unfinished and unfinished.text.nbytes > _LONGEST_FIELD:
             break
     if unfinished:
         raise _unclosed(path, unfinished, 0)

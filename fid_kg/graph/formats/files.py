@@ -22,7 +22,7 @@ from fid_kg.folders import kind_of
 from fid_kg.graph.strings import mask
 
 BLOCK_BYTES = 16 << 20
-LONGEST_ROW = 64 << 20
+LONGEST_ROW = 256 << 20
 SUFFIXES = {
     ".csv": "delimited", ".tsv": "delimited", ".tab": "delimited", ".psv": "delimited", ".txt": "delimited",
     ".parquet": "parquet", ".pq": "parquet", ".jsonl": "json", ".ndjson": "json", ".json": "json",
@@ -120,7 +120,7 @@ def read_lines(path: Path, block_bytes: int | None = None) -> Iterator[Lines]:
         while not at_end:
             pieces, size = [rest], 0
             # In small reads, so that a damaged stream is reported at the line where it breaks off.
-            while size < (block_bytes or BLOCK_BYTES) and not at_end:
+            while size < max(block_bytes or BLOCK_BYTES, len(rest)) and not at_end:
                 pieces.append(stream.read1(block_bytes or BLOCK_BYTES))  # type: ignore[attr-defined]
                 size, at_end = size + len(pieces[-1]), not pieces[-1]
             data = b"".join(pieces)

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from fid_kg.errors import UserError
-from fid_kg.graph.formats.files import first_lines, open_bytes, read_lines, shorten
+from fid_kg.graph.formats.files import LONGEST_ROW, first_lines, open_bytes, read_lines, shorten
 from fid_kg.graph.formats.rows import ROWS_AT_ONCE, Rows
 
-_LARGEST_DOCUMENT = 512 << 20
 _MOST_KEYS = 2_000
 _SECTIONS = (
     "nodes",
@@ -64,10 +63,8 @@ def read_json(path: Path) -> Iterator[Rows]:
         yield from record_rows(path, _lines(path), "line")
         return
     with open_bytes(path) as stream:
-        if len(stream.read(_LARGEST_DOCUMENT + 1)) > _LARGEST_DOCUMENT:
-            problem = (
-                f"one JSON value of over {_LARGEST_DOCUMENT >> 20} MB is not read. Write a record a line."
-            )
+        if len(stream.read(LONGEST_ROW + 1)) > LONGEST_ROW:
+            problem = f"one JSON value of over {LONGEST_ROW >> 20} MB is not read. Write a record a line."
             raise UserError.at(path, None, problem)
     document = _parse(
         path, 1, "\n".join(line for block in read_lines(path) for line in block.text.to_pylist())

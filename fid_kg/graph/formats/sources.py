@@ -61,11 +61,11 @@ def read_graphs(
                     note(f"Passed over: {error}")
                     builder.skipped["files that hold no graph"] += 1
         read_names(names, builder)
-        tables.check_ids()
-    for source in sources:
-        if not isinstance(source, str | PathLike):
-            for batches in object_tables(source):
-                tables.read(batches)
+        for source in sources:
+            if not isinstance(source, str | PathLike):
+                for batches in object_tables(source):
+                    tables.read(batches)
+        tables.finish()
     return files
 
 

@@ -19,6 +19,7 @@ from fid_kg.graph.strings import joined, mask, prefixed, repeated
 from fid_kg.progress import note
 
 DEFAULT_RELATION = "related to"
+_BETWEEN_ALIASES = "[|;]"
 _GENERIC_FILE = re.compile(
     r"edge|link|rel(s|ation)|triple|graph|^(kb|kg|data|train|valid|dev|test|part)(\b|_|\d)"
 )
@@ -41,6 +42,7 @@ class TableReader:
     def __init__(self, builder: GraphBuilder, config: IndexConfig) -> None:
         self._builder, self._config = builder, config
         self._numbered_nodes: dict[Path | str, list[tuple[pa.Array, pa.Array]]] = {}
+        self._may_name_relations: list[tuple[Rows, Roles]] = []
 
     def read(self, batches: Iterable[Rows]) -> None:
         unnamed = None
@@ -52,14 +54,31 @@ class TableReader:
             elif edges:
                 self._add_edges(self._after_nodes(rows, edges), self._with_relation(rows, edges))
             elif is_nodes:
-                self._add_nodes(rows, node_roles(rows.names) if rows.names else _unnamed_node_roles(rows))
+                roles = node_roles(rows.names or ()) or _unnamed_node_roles(rows)
+                if _RELATION_FILE.search(f"{_stem(rows)} {rows.unit} {key(rows.title(roles['id']))}"):
+                    self._may_name_relations.append((rows, roles))
+                else:
+                    self._add_nodes(rows, roles)
             elif len(rows.columns) >= 3 and (rows.names is None or self._takes_order(rows)):
                 unnamed = unnamed or self._in_order(rows)
                 self._add_edges(rows, unnamed)
             else:
                 raise _unknown_table(rows)
 
-    def check_ids(self) -> None:
+    def finish(self) -> None:
+        """Call it after the last table. Only then is it known whether `properties.csv` lists houses."""
+        for rows, roles in self._may_name_relations:
+            ids = rows.required(roles["id"], "id")
+            if not self._builder.has_relation_among(ids):
+                self._add_nodes(rows, roles)
+                continue
+            for role, separator in (("label", None), ("aliases", _BETWEEN_ALIASES)):
+                if role in roles:
+                    owners, names = rows.items(roles[role], separator)
+                    self._name_relations(ids.take(owners), names)
+        self._check_ids()
+
+    def _check_ids(self) -> None:
         """Tables of a database each count from 1, and merging their rows would mix up entities."""
         if len(self._numbered_nodes) < 2:
             return
@@ -140,17 +159,9 @@ class TableReader:
         if "relation_label" in roles:
             self._name_relations(*_distinct_pairs(relations, rows.text(roles["relation_label"])))
 
-    def _add_nodes(self, rows: Rows, roles: Roles | None, ignored: Sequence[int] = ()) -> None:
-        assert roles
+    def _add_nodes(self, rows: Rows, roles: Roles, ignored: Sequence[int] = ()) -> None:
         builder, ids = self._builder, _ids(rows, roles["id"], "id")
         labels = rows.text(roles["label"]) if "label" in roles else None
-        owners, aliases = rows.items(roles["aliases"], "[|;]") if "aliases" in roles else (None, None)
-        if _RELATION_FILE.search(f"{_stem(rows)} {rows.unit} {key(rows.title(roles['id']))}"):
-            if labels is not None:
-                self._name_relations(ids, labels)
-                if aliases is not None:
-                    self._name_relations(ids.take(owners), aliases)
-            return
         if labels is None:
             builder.add_entities(ids)
         else:
@@ -159,7 +170,8 @@ class TableReader:
                 self._numbered_nodes.setdefault(rows.source, []).append(
                     (ids.filter(is_number), labels.filter(is_number))
                 )
-        if aliases is not None:
+        if "aliases" in roles:
+            owners, aliases = rows.items(roles["aliases"], _BETWEEN_ALIASES)
             builder.add_aliases(ids, aliases, owners)
         if "description" in roles:
             builder.add_descriptions(ids, rows.text(roles["description"]))

@@ -48,11 +48,11 @@ def part_of_wikidata5m(path: Path, is_stated: bool) -> str | None:
 
 def read_names(files: Sequence[tuple[str, Path]], builder: GraphBuilder) -> None:
     leads = _read_leads([path for part, path in files if part == "text"], builder)
-    entities = [batch for part, path in files if part == "entity" for batch in _name_lists(path)]
-    lead_rows = pc.index_in(joined(ids for ids, _, _ in entities), leads.ids)
-    start = 0
-    while entities:
-        ids, owners, names = entities.pop(0)
+    paths = [path for part, path in files if part == "entity"]
+    # The ids are read ahead, so that one join finds every lead and the names need not wait in memory.
+    all_ids = joined(tidy(pc.list_element(fields, 0)) for path in paths for fields in _fields(path, 1))
+    lead_rows, start = pc.index_in(all_ids, leads.ids), 0
+    for ids, owners, names in (batch for path in paths for batch in _name_lists(path)):
         rows = lead_rows.slice(start, len(ids))
         start += len(ids)
         labels = choose_labels(owners, names, leads.subjects.take(rows), leads.is_person.take(rows))
