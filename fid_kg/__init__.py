@@ -1,0 +1,26 @@
+"""Question answering over knowledge graphs and text. Names load on first use, which keeps the CLI quick."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Answer": "answer",
+    "Index": "index.index",
+    "InferenceConfig": "config.reader",
+    "Pipeline": "pipeline",
+    "Question": "records",
+    "ReaderConfig": "config.reader",
+    "RetrievalConfig": "config.retrieval",
+    "TrainingConfig": "config.training",
+    "UserError": "errors",
+    "build_index": "index.build",
+    "evaluate": "evaluation.runner",
+    "train_reader": "training.reader",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fid_kg' has no attribute {name!r}")
+    return getattr(import_module(f"fid_kg.{_HOMES[name]}"), name)

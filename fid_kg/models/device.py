@@ -1,5 +1,8 @@
 """Where a model runs, and in which precision."""
 
+import ctypes
+import platform
+
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -31,3 +34,12 @@ def upload(values: ArrayLike, device: torch.device, dtype: torch.dtype = torch.i
     """Copy host values to the device without waiting for the work queued on it."""
     tensor = torch.as_tensor(values, dtype=dtype)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse large blocks. Else each step maps its gradients afresh: a third of its time on a CPU."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, -1)

@@ -1,7 +1,11 @@
 """Fusion-in-Decoder with a graph in every passage.
 
-Each passage is encoded as `question: Q [graph tokens] facts: F title: T context: X`. A pooled vector cannot
-spell a name, so a graph token is a sub-word of a likely answer's label plus that node's projected state.
+Without facts to write, a passage is encoded as FiD does it:  question: Q [graph tokens] title: T context: X
+With facts, they stand next to the question at the end:  [graph tokens] title: T context: X FACTS question: Q?
+An untrained Flan-T5 heeds facts far more often there than at the start.
+
+A pooled vector cannot spell a name, so a graph token is a sub-word of a likely answer's label plus that node's
+projected state.
 """
 
 import math
@@ -18,7 +22,7 @@ from torch.nn import functional
 from fid_kg.config.reader import InferenceConfig, ReaderConfig
 from fid_kg.models.device import upload
 from fid_kg.models.graph_encoder import EncodedGraphs
-from fid_kg.models.reader import Output, Reader, ReaderInput, TrainingItem, best_choice
+from fid_kg.models.reader import IGNORED, Output, Reader, ReaderInput, TrainingItem, best_choice
 from fid_kg.models.t5.blocks import DecoderCache, Fused
 from fid_kg.models.t5.decoding import beam_search
 from fid_kg.models.t5.model import FusionT5, Pruning, Tokens, passage_scores
@@ -27,18 +31,15 @@ from fid_kg.records import Example, Subgraph, readable
 _FACT_TOKENS = 64
 _CANDIDATE_TOKENS = 8  # every passage pays for these; the best candidate is kept whole even if it is longer
 _CHARACTERS_PER_TOKEN = 20  # no token is longer, so longer text need not be tokenised to be cut
-_IGNORED = -100
 
 
 class FidText(NamedTuple):
-    question: list[int]
-    facts: list[int]
+    before: list[int]
     passages: list[list[int]]  # one empty passage where the example has none
+    after: list[int]
 
-
-def question_text(example: Example) -> str:
-    choices = f" choices: {', '.join(example.choices)}" if example.choices else ""
-    return f"question: {example.question}{choices}"
+    def lengths(self) -> list[int]:
+        return [len(self.before) + len(passage) + len(self.after) for passage in self.passages]
 
 
 class FidReader(Reader):
@@ -50,9 +51,7 @@ class FidReader(Reader):
         self.end_token = stock.config.eos_token_id
         if config.dropout is not None:
             self.base.dropout = config.dropout
-        self._facts_heading, self._candidates_heading, self._separator = self.tokenise(
-            ["facts:", "candidates:", "or"]
-        )
+        self._candidates_heading, self._separator = self.tokenise(["candidates:", "or"])
         if config.has_graph_tokens:
             self.projection = nn.Linear(config.graph_size + 1, stock.config.d_model, bias=False)
             nn.init.zeros_(self.projection.weight)  # graph tokens begin as the words that T5 already knows
@@ -60,23 +59,31 @@ class FidReader(Reader):
     def _lay_out(self, example: Example) -> tuple[FidText, int]:
         limit = self.config.passage_tokens
         passages = (f"title: {passage.title} context: {passage.text}" for passage in example.passages)
+        facts = self._fact_tokens(example.subgraph) if self.config.has_graph_text else []
+        is_unmarked = facts and example.question.rstrip()[-1:].isalnum()
+        asked = example.question.rstrip() + "?" if is_unmarked else example.question
+        choices = f" choices: {', '.join(example.choices)}" if example.choices else ""
         question, *bodies = self.tokenise(
-            [question_text(example), *(text[: limit * _CHARACTERS_PER_TOKEN] for text in passages)]
+            [f"question: {asked}{choices}", *(text[: limit * _CHARACTERS_PER_TOKEN] for text in passages)]
         )
         room = max(limit - len(question), limit // 4)
-        facts = self._fact_tokens(example.subgraph) if self.config.has_graph_text else []
-        text = FidText(question, facts, [body[:room] for body in bodies] or [[]])
-        return text, sum(len(question) + len(facts) + len(passage) for passage in text.passages)
+        bodies = [body[:room] for body in bodies] or [[]]
+        text = (
+            FidText([], bodies, [*facts, *question, self.end_token])
+            if facts
+            else FidText(question, bodies, [])
+        )
+        return text, sum(text.lengths())
 
     def _fact_tokens(self, subgraph: Subgraph) -> list[int]:
         room = _FACT_TOKENS if self.config.fact_tokens is None else self.config.fact_tokens
         relevant = [fact for fact in subgraph.facts() if fact.score >= self.config.min_fact_score][:room]
         tokens: list[int] = []
-        for sentence in self.tokenise([f"{f.head} {readable(f.relation)} {f.tail}." for f in relevant]):
+        for sentence in self.tokenise([f"{f.head} {readable(f.relation)}: {f.tail}." for f in relevant]):
             if tokens and len(tokens) + len(sentence) > room:
                 break
             tokens += sentence[:room]
-        return self._facts_heading + tokens if tokens else []
+        return tokens
 
     def _graph_tokens(
         self, inputs: Sequence[ReaderInput], graphs: EncodedGraphs
@@ -103,8 +110,8 @@ class FidReader(Reader):
         sequences, pairs = [], list[tuple[int, int]]()
         for item, own in zip(inputs, spelled, strict=True):
             # Until the table is built, the n-th graph token is written as -1 - n.
-            prefix = [*item.text.question, *(-1 - len(pairs) - n for n in range(len(own))), *item.text.facts]
-            sequences.append([prefix + passage for passage in item.text.passages])
+            prefix = item.text.before + [-1 - len(pairs) - n for n in range(len(own))]
+            sequences.append([prefix + passage + item.text.after for passage in item.text.passages])
             pairs += own
         ids = np.fromiter(chain.from_iterable(chain.from_iterable(sequences)), np.int64)
         graph_ids, nodes = np.array(pairs, np.int64).reshape(-1, 2).T
@@ -121,7 +128,7 @@ class FidReader(Reader):
 
     def _teacher_forcing(self, targets: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
         """The decoder's input and the labels, both [targets, longest]."""
-        labels = np.full((len(targets), max(map(len, targets))), _IGNORED)
+        labels = np.full((len(targets), max(map(len, targets))), IGNORED)
         for row, target in zip(labels, targets, strict=True):
             row[: len(target)] = target
         shifted = np.maximum(np.roll(labels, 1, axis=1), 0)
@@ -130,10 +137,10 @@ class FidReader(Reader):
 
     def _target_losses(self, states: Tensor, labels: np.ndarray) -> Tensor:
         """Each target's negative log probability. Padding never reaches the output layer."""
-        rows, columns = (upload(axis, states.device) for axis in np.nonzero(labels != _IGNORED))
+        rows, columns = (upload(axis, states.device) for axis in np.nonzero(labels != IGNORED))
         logits = self.base.logits(states[rows, columns])
         losses = functional.cross_entropy(
-            logits, upload(labels[labels != _IGNORED], states.device), reduction="none"
+            logits, upload(labels[labels != IGNORED], states.device), reduction="none"
         )
         return losses.new_zeros(len(labels)).index_add(0, rows, losses)
 
@@ -143,10 +150,7 @@ class FidReader(Reader):
         graphs = self._encode_graphs(inputs, self.base.shared.weight)
         tokens, decoder_inputs = self._embed(inputs, graphs, decoder_ids)
         states = self.base.decode(decoder_inputs, self.base.encode(tokens))
-        losses = {"answer": self._target_losses(states, labels).sum()}
-        if graphs:
-            losses["node"] = graphs.answer_loss([item.answer_nodes for item in items])
-        return losses
+        return self._losses(self._target_losses(states, labels), graphs, items)
 
     @torch.no_grad()
     def predict(self, inputs: Sequence[ReaderInput], options: InferenceConfig) -> list[Output]:

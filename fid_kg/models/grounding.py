@@ -33,7 +33,7 @@ def restore_spelling(answer: str, example: Example, round_trip: Callable[[Sequen
     if answer in labels:
         return answer
     for label, written in zip(labels, round_trip(labels), strict=True):
-        if "".join(written.split()) == "".join(answer.split()):
+        if "".join(written.split()).rstrip(".") == "".join(answer.split()).rstrip("."):
             return label
     texts = [text for passage in example.passages for text in (passage.title, passage.text)]
     evidence = "\n".join([example.question, *texts])

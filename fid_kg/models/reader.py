@@ -16,6 +16,7 @@ from fid_kg.models.graph_encoder import EncodedGraphs, GraphEncoder, GraphInput
 from fid_kg.records import Example
 
 MAX_QUESTION_CHARACTERS = 4000
+IGNORED = -100  # a label that torch's losses skip
 BASE_FOLDER, ADDED_WEIGHTS, CONFIG_FILE = "model", "added.safetensors", "reader.json"
 
 
@@ -53,8 +54,12 @@ class Reader(nn.Module):
         self.config, self.tokenizer = config, tokenizer
         self.graph_encoder = GraphEncoder(embeddings.shape[1], config) if config.has_graph_tokens else None
         self.embedding_scale: Tensor
-        if config.has_graph_tokens:
-            self.register_buffer("embedding_scale", embeddings.detach()[:4096].float().square().mean().sqrt())
+        scale = (
+            embeddings.detach()[:4096].float().square().mean().sqrt()
+        )  # new vectors are brought to this size
+        self.register_buffer(
+            "embedding_scale", scale, persistent=config.has_graph_tokens or config.prompt_tokens > 0
+        )
 
     def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
         """Users' text stays text, even where it spells a special token."""
@@ -102,6 +107,13 @@ class Reader(nn.Module):
     def _encode_graphs(self, inputs: Sequence[ReaderInput], embeddings: Tensor) -> EncodedGraphs | None:
         graphs = [item.graph for item in inputs if item.graph is not None]
         return self.graph_encoder(graphs, embeddings) if graphs and self.graph_encoder else None
+
+    @staticmethod
+    def _losses(
+        answers: Tensor, graphs: EncodedGraphs | None, items: Sequence[TrainingItem]
+    ) -> dict[str, Tensor]:
+        nodes = {"node": graphs.answer_loss([item.answer_nodes for item in items])} if graphs else {}
+        return {"answer": answers.sum(), **nodes}
 
     @staticmethod
     def is_added(name: str) -> bool:

@@ -23,6 +23,7 @@ from fid_kg.config.training import TrainingConfig
 from fid_kg.errors import UserError
 from fid_kg.evaluation.processes import Processes
 from fid_kg.folders import Kind, sole_writer
+from fid_kg.models.device import keep_freed_memory
 from fid_kg.progress import note, track
 from fid_kg.training import checkpoints
 from fid_kg.training.checkpoints import Progress, RunFolder
@@ -121,6 +122,8 @@ class Trainer:
     def __init__(self, task: Task, config: TrainingConfig, processes: Processes) -> None:
         self.task, self.config, self.processes = task, config, processes
         on_cpu = processes.device.type == "cpu"
+        if on_cpu:
+            keep_freed_memory()
         self.token_budget = config.micro_batch_tokens or (8192 if on_cpu else 32768)
         # Models choose their own precision, and keep float32 where autocast would not.
         self.accelerator = Accelerator(

@@ -69,9 +69,8 @@ class FusionT5(nn.Module):
         """Put the linear weights in their fastest form for good. Only inference is possible afterwards."""
         self.requires_grad_(False).eval()
         for name, module in list(self.named_modules()):
-            if isinstance(module, nn.Linear) and "lora_" not in name and "base_layer" not in name:
-                self._freeze_linear(name, module)
-            elif hasattr(module, "lora_A"):
+            is_inside_lora = "lora_" in name or "base_layer" in name
+            if hasattr(module, "lora_A") or (isinstance(module, nn.Linear) and not is_inside_lora):
                 self._freeze_linear(name, module)
 
     def _freeze_linear(self, name: str, module: nn.Module) -> None:
@@ -151,7 +150,8 @@ class FusionT5(nn.Module):
     def logits(self, states: Tensor) -> Tensor:
         if getattr(self.config, "scale_decoder_outputs", False):
             states = states * self.config.d_model**-0.5
-        return ops.linear(states, weight_of(self.lm_head, self.dtype)).float()
+        dtype = self.lm_head.weight.dtype  # in training, casting this weight would cost more than the product
+        return ops.linear(states.to(dtype), weight_of(self.lm_head, dtype)).float()
 
 
 def passage_scores(fused: Fused, cache: DecoderCache, lengths: Sequence[Sequence[int]]) -> list[np.ndarray]:

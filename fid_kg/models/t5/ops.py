@@ -176,7 +176,8 @@ def gated_gelu(gate: Tensor, value: Tensor, rate: float) -> Tensor:
 class _AttentionWeights(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, q: Tensor, k: Tensor, bias: Tensor | None, lengths: Tensor, rate: float) -> Tensor:
-        weights = q @ k.mT
+        q, k = q.contiguous(), k.contiguous()
+        weights = (q.flatten(0, 1) @ k.flatten(0, 1).mT).view(*q.shape[:3], -1)  # 4-D would copy k transposed
         ctx.save_for_backward(q, k, weights)
         ctx.mask, dropped = _mask(rate), _empty(weights) if rate else None
         arrays = (_array(x, rows=False) for x in (weights, bias, lengths, dropped))

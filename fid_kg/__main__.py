@@ -1,0 +1,3 @@
+from fid_kg.cli.app import main
+
+main()
