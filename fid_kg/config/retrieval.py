@@ -16,6 +16,11 @@ MAX_FACTS = 10_000
 MAX_HOPS = 4
 
 
+def anchored(model: str) -> str:
+    """A model's name, or its folder's absolute path."""
+    return str(Path(model).resolve()) if Path(model).is_dir() else model
+
+
 def _require_at_most(config: object, most: int, name: str) -> None:
     if ((value := getattr(config, name)) or 0) > most:
         raise UserError(f"--{name.replace('_', '-')} is {value:,}. It must be at most {most:,}.")
@@ -59,7 +64,7 @@ class RetrievalConfig:
         def plain(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             return {key: str(value.resolve()) if isinstance(value, Path) else value for key, value in pairs}
 
-        return asdict(self, dict_factory=plain)
+        return asdict(self, dict_factory=plain) | {"embedder": anchored(self.embedder)}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "RetrievalConfig":

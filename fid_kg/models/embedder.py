@@ -108,6 +108,8 @@ class TextEmbedder:
     @cached_property
     def _folder(self) -> Path:
         if Path(self.name).is_dir():
+            if not Path(self.name, "config.json").exists():
+                raise UserError(f"{self.name} holds no model: it has no config.json. Check --embedder.")
             return Path(self.name)
         from huggingface_hub import snapshot_download, try_to_load_from_cache
 

@@ -7,6 +7,7 @@ Each step after the first has a price, so a chain grows only as long as the ques
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,10 +30,12 @@ _DIRECTION = 1.5
 _THERE_AND_BACK = 6.0
 _FAN_OUT = 0.15  # times the log of the number of ends
 _LINK = 3.0  # times the log of the linker's score
-_MEETING = 3.0  # the chain ends next to another of the question's entities, or at an answer choice
+_MEETING = 3.0  # the chain ends next to another of the question's entities
+_CHOSEN = 6.0  # it ends at an answer choice
 
 _FIRST_BEAM, _BEAM = 48, 16
 _MAX_CHAINS = 48
+_BESIDE = 512  # neighbours in each slot of another entity
 _USUAL_RANK, _USUAL_RANGE = 12, (0.1, 0.5)
 _LEFTOVER = 4.0  # so many words that no step explains halve the score
 
@@ -72,20 +75,17 @@ class WordMatcher:
         """The likeliest chains from any seed, best first."""
         has_question_seed = not all(seed.is_choice for seed in seeds)
         matches = {span: self._match(read_wording(text, *span)) for span in {(s.start, s.end) for s in seeds}}
-        found = [
-            scored
-            for seed in seeds
-            for scored in self._search(
-                seed,
-                matches[seed.start, seed.end],
-                1 if seed.is_choice and has_question_seed else hops,
-                width,
-            )
-        ]
+        found = []
+        for seed in seeds:
+            is_context = seed.is_choice and has_question_seed
+            levels = self._search(seed, matches[seed.start, seed.end], 1 if is_context else hops, width)
+            for other in seeds:
+                if not seed.is_choice and not other.overlaps(seed):
+                    _weigh_in(self._graph, levels, other)
+            found += levels
         if not found:
             return []
-        meeting_places = {seed: self._meeting_places(seed, seeds) for seed in seeds}
-        logits = np.concatenate([s.logit + _MEETING * _meets(s, meeting_places[s.seed]) for s in found])
+        logits = np.concatenate([scored.logit - _MEETING * scored.seed.is_choice for scored in found])
         beliefs = np.exp(logits - logits.max())
         owners = [(scored, index) for scored in found for index in range(len(scored.logit))]
         best = [position for position in top(logits, _MAX_CHAINS).tolist() if logits[position] > -np.inf]
@@ -164,30 +164,33 @@ class WordMatcher:
             found.append(_Scored(seed, frontier, logit, len(matches.wording.words) - explained, fit))
         return found
 
-    def _meeting_places(self, seed: Seed, seeds: Sequence[Seed]) -> list[tuple[np.ndarray, float]]:
-        """The entities at which a chain from this seed would agree with each of the others."""
-        return [
-            (
-                np.array([other.entity]) if other.is_choice else neighbours(self._graph, other.entity),
-                other.score,
-            )
-            for other in seeds
-            if not other.overlaps(seed) and not seed.is_choice
-        ]
+
+def _weigh_in(graph: GraphView, levels: list[_Scored], other: Seed) -> None:
+    """Change the logits of one seed's chains by how they stand to another of the question's entities."""
+    if other.is_choice:
+        for level in levels:
+            level.logit[:] += _CHOSEN * other.score * _reaches(level.frontier, np.array([other.entity]))
+        return
+    # "books written by A and published by B": the answer lies between the two, not at B or beyond it.
+    passed = np.zeros(0, bool)
+    for shorter, level in pairwise(levels):
+        arrives = _reaches(level.frontier, np.array([other.entity])) > 0
+        for chain in np.flatnonzero(arrives).tolist():
+            prefix = level.frontier.shorter[chain]
+            if (gain := level.logit[chain] - shorter.logit[prefix]) > 0:
+                shorter.logit[prefix] += other.score * gain
+                shorter.unexplained[prefix] = level.unexplained[chain]
+        passed = arrives | passed[level.frontier.shorter] if len(passed) else arrives
+        level.logit[:] -= 2 * _MEETING * other.score * passed
+    beside = np.append(graph.follow(graph.slots([other.entity]), _BESIDE)[1], other.entity)
+    for level in levels:
+        level.logit[:] += _MEETING * other.score * _reaches(level.frontier, beside)
 
 
-def neighbours(graph: GraphView, entity: int) -> np.ndarray:
-    return graph.follow(graph.slots([entity]), 512)[1]
-
-
-def _meets(scored: _Scored, places: list[tuple[np.ndarray, float]]) -> np.ndarray:
-    frontier = scored.frontier
-    weight = np.zeros(len(scored.logit))
-    for entities, score in places:
-        chains = frontier.chain[np.isin(frontier.entity, entities, kind="sort")]
-        weight[chains] = np.maximum(weight[chains], score)
-    # Among many ends, some will lie next to anything.
-    return weight / (1 + 0.25 * np.log(np.maximum(frontier.sizes, 1)))
+def _reaches(frontier: Frontier, entities: np.ndarray) -> np.ndarray:
+    """For each chain, 0 if it ends at none of the entities. Among many ends, one may do so by chance."""
+    hits = np.bincount(frontier.chain[np.isin(frontier.entity, entities)], minlength=len(frontier.sizes))
+    return (hits > 0) / (1 + 0.25 * np.log(np.maximum(frontier.sizes, 1) / np.maximum(hits, 1)))
 
 
 def _foreign_words(text: str, seed: Seed, seeds: Sequence[Seed]) -> float:

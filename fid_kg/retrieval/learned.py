@@ -16,7 +16,8 @@ from fid_kg.retrieval.wording import masked_words
 
 _BEAM = 8
 _MAX_CHAINS = 16
-_DOUBT = 0.03  # the probability at which the model's best chain counts as much as the untrained one
+_BY_NAMES, _FLOOR = 0.5, 1e-3
+_DOUBT = 0.02  # the probability at which the model's best chain counts as much as the untrained one
 
 
 class ChainSearch:
@@ -30,10 +31,15 @@ class ChainSearch:
     def chains(self, text: str, seeds: Sequence[Seed], width: int, untrained: Sequence[Chain]) -> list[Chain]:
         """Best first. The untrained chains weigh more, the less the model finds that it believes in."""
         found = [each for seed in seeds if not seed.is_choice for each in self._search(text, seed, width)]
+        # On a wording unlike any in training, the relations' names are the better guide.
+        by_names = {_identity(chain.frontier, chain.index): chain.belief for chain in untrained}
+        trust = (best := max((p for p, *_ in found), default=0.0)) / (best + _DOUBT)
+        found = [
+            (p * (by_names.get(_identity(f, c), 0) + _FLOOR) ** _BY_NAMES, f, c) for p, f, c in found if p
+        ]
         found = sorted(found, key=lambda each: -each[0])[:_MAX_CHAINS]
-        best = found[0][0] if found else 0.0
-        trust, total = best / (best + _DOUBT), sum(probability for probability, _, _ in found)
-        chains = [Chain(*at, trust * p / total, trust * (p / best) ** 0.5) for p, *at in found if p > 0]
+        total = sum(weight for weight, *_ in found)
+        chains = [Chain(f, c, trust * w / total, trust * (w / found[0][0]) ** 0.4) for w, f, c in found]
         chains += [replace(c, belief=c.belief * (1 - trust), score=c.score * (1 - trust)) for c in untrained]
         return sorted(chains, key=lambda chain: -chain.belief)
 
@@ -63,3 +69,7 @@ class ChainSearch:
             )
             state = model.advance(self._relations, state[rows], context[rows], torch.from_numpy(slot[chosen]))
         return found
+
+
+def _identity(frontier: Frontier, chain: int) -> tuple[int, ...]:
+    return frontier.origin, *frontier.slots_of(chain)

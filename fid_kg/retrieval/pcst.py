@@ -1,4 +1,4 @@
-"""G-Retriever's retrieval (He et al., 2024): prizes for what is like the question, and a tree to join them."""
+"""G-Retriever's retrieval (He et al., 2024): prizes for what is like the question, joined by a tree."""
 
 import heapq
 
@@ -60,7 +60,7 @@ def retrieve_tree(
     relation_similarity: np.ndarray,
     config: RetrievalConfig,
 ) -> tuple[Ints, Ints, Floats]:
-    """At most `max_facts` connected edges, best first: each one's position, outer end and worth from 0 to 1."""
+    """At most `max_facts` connected edges, best first: each one's position, outer end and worth (0 to 1)."""
     on_nodes = node_prizes(node_similarity, config.prized_nodes)
     on_edges = relation_prizes(relation_similarity, relations, config.prized_relations)
     *instance, fact_of = steiner_instance(edges, on_nodes, on_edges, config.edge_cost)

@@ -9,6 +9,7 @@ from fid_kg.records import Entity
 from fid_kg.retrieval.wording import content_words
 
 MAX_SEEDS = 8
+_IRREGULAR = {"person": "people", "child": "children", "foot": "feet", "leaf": "leaves", "shelf": "shelves"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +38,13 @@ def seeds_of(graph: GraphView, text: str, entities: Iterable[Entity], is_choice:
 def find_name(text: str, name: str) -> tuple[int, int]:
     """Where the text says a name, or its plural, as whole words; (-1, -1) if it does not."""
     words = re.findall(r"[^\W_]+", name)
-    if not words or words[0].lower() not in text.lower():
+    if not words:
         return -1, -1
-    pattern = r"(?<![^\W_])" + r"[\W_]+".join(map(re.escape, words)) + r"(e?s)?(?![^\W_])"
+    plural = _IRREGULAR.get(words[-1].lower()) or re.sub("man$", "men", re.sub("y$", "ies", words[-1]))
+    if not any(form.lower() in text.lower() for form in (words[-1], plural)):  # spares compiling a pattern
+        return -1, -1
+    last = f"({re.escape(words[-1])}(e?s)?|{re.escape(plural)})"
+    pattern = r"(?<![^\W_])" + r"[\W_]+".join([*map(re.escape, words[:-1]), last]) + r"(?![^\W_])"
     match = re.search(pattern, text, re.IGNORECASE)
     return match.span() if match else (-1, -1)
 

@@ -1,7 +1,7 @@
 """From scored chains to a subgraph of whole paths that fits the budget."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fid_kg.retrieval.walk import Chain, Path, Step
 Triple = tuple[int, int, int]  # head, relation, tail
 
 _FURTHER_END = 0.4  # what a chain's second end is worth beside its first; later ends are worth less again
+_NAMED_END = 0.9
 _MAX_MEETINGS = 64
 
 
@@ -88,22 +89,20 @@ class Evidence:
                 if all(other.entity not in (source, target) for source, _, target in paths[position]):
                     joins.setdefault(position, []).append(step)
                     support[position] += other.score
-        lacking = 1 - 0.5 * np.minimum(support.max() - support, 1)
-        return [
-            (
-                (*paths[position], *joins.get(position, ()))
-                if len(paths[position]) + len(joins.get(position, ())) <= self.max_facts
-                else paths[position],
-                chain.score * lacking[position] * (0.9 if ends[position] == paths[position][0][0] else 1),
-                int(ends[position]),
-            )
-            for position in np.argsort(-support, kind="stable")[: self.max_facts].tolist()
-        ]
+        # An end that the question names is seldom its answer, but "did A direct B?" needs that path kept.
+        is_other = np.isin(ends, [other.entity for other in others if not other.is_choice])
+        scores = chain.score * (1 - 0.5 * np.minimum(support.max() - support, 1))
+        scores[is_other | (ends == paths[0][0][0])] *= _NAMED_END
+        found = []
+        for position in np.argsort(-support - is_other / 4, kind="stable")[: self.max_facts].tolist():
+            joined = (*paths[position], *joins.get(position, ()))
+            path = joined if len(joined) <= self.max_facts else paths[position]
+            found.append((path, float(scores[position]), int(ends[position])))
+        return found
 
-    def subgraph(self, *, linked: Iterable[int] | None = None) -> Subgraph:
+    def subgraph(self) -> Subgraph:
         graph = self.graph
-        linked = [seed.entity for seed in self.seeds] if linked is None else list(linked)
-        positions = {entity: position for position, entity in enumerate(dict.fromkeys(linked))}
+        positions = {seed.entity: position for position, seed in enumerate(self.seeds)}
         num_linked = len(positions)
         edges: dict[Triple, Edge] = {}
         for score, path in sorted(self._paths, key=lambda scored: -scored[0]):

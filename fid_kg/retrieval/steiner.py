@@ -1,7 +1,7 @@
 """The unrooted Prize-Collecting Steiner Tree: the tree with the most prize for its cost.
 
-Goemans and Williamson's moats give a forest, from which the best subtree is cut exactly. That subtree's nodes
-are then joined again at least cost, and cut again.
+Goemans and Williamson's moats give a forest, from which the best subtree is cut exactly. That tree, and the
+best node alone, are then each improved: extended along shortest paths, joined at least cost, and cut again.
 """
 
 import heapq
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from fid_kg.graph.view import Ints
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 _EPSILON = 1e-12
 
@@ -27,11 +28,39 @@ def solve_pcst(edges: ArrayLike, prizes: ArrayLike, costs: ArrayLike) -> tuple[I
         raise ValueError("Prizes and costs must be finite and not negative.")
     if not len(prizes):
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    nodes, _ = _best_subtree(edges, prizes, costs, _grow_moats(edges, prizes, costs))
+    grown = _best_subtree(edges, prizes, costs, _grow_moats(edges, prizes, costs))
+    alone = np.arange(len(prizes)) == prizes.argmax(), np.zeros(0, np.int64)
+    trees = [_improve(edges, prizes, costs, *tree) for tree in (grown, alone)]
+    nodes, kept = max(trees, key=lambda tree: prizes[tree[0]].sum() - costs[tree[1]].sum())
+    return np.flatnonzero(nodes), np.sort(kept)
+
+
+def _improve(edges: Ints, prizes: Floats, costs: Floats, nodes: Flags, kept: Ints) -> tuple[Flags, Ints]:
+    """Each forest holds a tree as good as the last, so no step loses anything."""
+    paths = _shortest_paths(edges, prizes, costs, nodes)
+    nodes, _ = _best_subtree(edges, prizes, costs, np.concatenate([kept, paths]))
     inside = np.flatnonzero(nodes[edges[:, 0]] & nodes[edges[:, 1]])
     spanning = _spanning_forest(edges, inside[np.argsort(costs[inside], kind="stable")], len(prizes))
-    nodes, kept = _best_subtree(edges, prizes, costs, spanning)
-    return np.flatnonzero(nodes), np.sort(kept)
+    return _best_subtree(edges, prizes, costs, spanning)
+
+
+@njit(cache=True)
+def _shortest_paths(edges: Ints, prizes: Floats, costs: Floats, sources: Flags) -> Ints:
+    """Dijkstra's forest, until it has reached every prize."""
+    starts, incident = incident_edges(edges, np.arange(len(edges)), len(prizes))
+    distance, via = np.where(sources, 0.0, np.inf), np.full(len(prizes), -1)
+    heap = [(0.0, node) for node in range(len(prizes)) if sources[node]]
+    unreached = prizes.sum()
+    while heap and unreached > _EPSILON:
+        reached, node = heapq.heappop(heap)
+        if reached == distance[node]:
+            unreached -= prizes[node]
+            for edge in incident[starts[node] : starts[node + 1]]:
+                other = edges[edge, 0] + edges[edge, 1] - node
+                if reached + costs[edge] < distance[other]:
+                    distance[other], via[other] = reached + costs[edge], edge
+                    heapq.heappush(heap, (distance[other], other))
+    return via[via >= 0]
 
 
 @njit(cache=True)
@@ -125,7 +154,7 @@ def _grow_moats(edges: Ints, prizes: Floats, costs: Floats) -> Ints:
 
 
 @njit(cache=True)
-def _best_subtree(edges: Ints, prizes: Floats, costs: Floats, forest: Ints) -> tuple[NDArray[np.bool_], Ints]:
+def _best_subtree(edges: Ints, prizes: Floats, costs: Floats, forest: Ints) -> tuple[Flags, Ints]:
     count = len(prizes)
     starts, incident = incident_edges(edges, forest, count)
     order, parent, via = np.empty(count, np.int64), np.full(count, -2), np.full(count, -1)

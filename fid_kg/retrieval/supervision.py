@@ -25,7 +25,7 @@ _NAMED = 2.0  # times the likeness of a chain's relations to the question
 def chain_targets(
     graph: GraphView, seeds: Sequence[Seed], answers: Ints, hops: int, likeness: np.ndarray
 ) -> list[Targets]:
-    """For each seed; empty where none of its chains is among the best. `likeness` has a value per relation."""
+    """For each seed; empty where none of its chains is among the best. `likeness` is by relation."""
     fits = [_fitting_chains(graph, seed.entity, answers, hops, likeness) for seed in seeds]
     weights = [{c: _SHARPNESS * np.log(f1) - _PER_HOP * len(c) for c, f1 in fit.items()} for fit in fits]
     best = max((weight for each in weights for weight in each.values()), default=0.0)

@@ -38,6 +38,10 @@ class Frontier:
         none = np.array([-1])
         return cls(graph, None, none, none, np.array([0]), np.array([entity]), none)
 
+    @property
+    def origin(self) -> int:
+        return self.previous.origin if self.previous else int(self.entity[0])
+
     @cached_property
     def sizes(self) -> Ints:
         return np.bincount(self.chain, minlength=len(self.last_slot))

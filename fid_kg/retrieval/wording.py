@@ -54,7 +54,7 @@ def stem(word: str) -> str:
 
 
 def masked_words(text: str, start: int, end: int) -> tuple[list[str], int]:
-    """The words around the entity, with it as one placeholder, and its position (past the end, if unknown)."""
+    """The words around the entity, with it as a placeholder, and its position (past the end, if unknown)."""
     if start < 0:
         words = words_of(text)[-2 * _CONTEXT :] or [ENTITY]
         return words, len(words)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from fid_kg.config.linking import LinkingConfig
-from fid_kg.config.retrieval import RetrieverConfig, RetrieverTrainingConfig
+from fid_kg.config.retrieval import RetrieverConfig, RetrieverTrainingConfig, anchored
 from fid_kg.config.training import TrainingConfig
 from fid_kg.errors import UserError
 from fid_kg.evaluation.processes import Processes
@@ -112,7 +112,7 @@ class _RetrieverTask(loop.Task):
         self._chains = (
             ChainModel.load(checkpoint)
             if checkpoint
-            else ChainModel(config.embedder, self._embedder.dimension, seen, config.hops)
+            else ChainModel(anchored(config.embedder), self._embedder.dimension, seen, config.hops)
         )
         self.model = _Loss(self._chains, ids, self._names.word_vectors)
 
@@ -147,10 +147,11 @@ class _RetrieverTask(loop.Task):
             for seed, own in zip(seeds, targets, strict=True):
                 items.append(_Item(*masked_words(text, seed.start, seed.end), own or {(): 0.0}))
         unlinked = sum(not question.seeds for question in questions)
+        unnamed = len(questions) - len(usable) - unlinked
         summary = (
-            f"{reached:,} of {len(questions):,} questions have a path to an answer. Of the rest, {unlinked:,} "
-            f"mention no entity, {len(questions) - len(usable) - unlinked:,} have no answer that the graph "
-            f"names, and {len(usable) - reached:,} have none within {hops} hops."
+            f"{reached:,} of {len(questions):,} questions have a path to an answer. "
+            f"Of the rest, {unlinked:,} mention no entity, {unnamed:,} have no answer that the graph names, "
+            f"and {len(usable) - reached:,} have none within {hops} hops."
         )
         if not reached:
             raise UserError(f"{summary} Check that the questions have `answers` and belong to this index.")
@@ -236,7 +237,7 @@ def train_retriever(
         "questions": fingerprint([(q.text, q.entities, gold.answers) for q, gold in pairs]),
         "dev": fingerprint([(q.text, q.entities, gold.answers) for q, gold in dev_pairs]),
         "linker": QuestionLinker(opened, linking).fingerprint,
-        "embedder": config.embedder,
+        "embedder": anchored(config.embedder),
         "hops": config.hops,
     }
     return loop.train(

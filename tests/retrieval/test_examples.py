@@ -1,0 +1,176 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from fid_kg.cli.app import main
+from fid_kg.config.linking import LinkingConfig
+from fid_kg.config.retrieval import RetrievalConfig
+from fid_kg.errors import UserError
+from fid_kg.index.build import build_index
+from fid_kg.records import Edge, Node, Passage, Question, Subgraph
+from fid_kg.retrieval import nodes
+from fid_kg.retrieval.examples import ExampleBuilder
+from tests.retrieval.library import about, best_nodes, library, traverse, triples
+
+METHODS = ["auto", "expand", "khop", "pcst"]
+SCENE = Subgraph(
+    tuple(
+        Node(f"n{n}", label) for n, label in enumerate(["man", "man", "hat", "dog", "bench", "sky", "poetry"])
+    ),
+    (Edge(1, "sitting on", 4), Edge(3, "near", 4), Edge(0, "wearing", 2), Edge(1, "reading", 6)),
+)
+
+
+@pytest.mark.parametrize(
+    ("template", "start", "chain"),
+    [
+        ("Who wrote {}?", "Book 3", ["written_by"]),
+        ("Who is the writer of {}?", "Book 3", ["written_by"]),
+        ("What kind of book is {}?", "Book 3", ["has_genre"]),
+        ("Who is the mentor of {}?", "Person 5", ["~mentor_of"]),
+        ("Whom is {} the mentor of?", "Person 5", ["mentor_of"]),
+        ("Where was the writer of {} born?", "Book 3", ["written_by", "born_in"]),
+        ("Which books share a writer with {}?", "Book 3", ["written_by", "~written_by"]),
+        ("Who is {}'s mentor's mentor?", "Person 5", ["~mentor_of", "~mentor_of"]),
+        (
+            "Who published the books written by the mentor of {}?",
+            "Person 5",
+            ["~mentor_of", "~written_by", "published_by"],
+        ),
+    ],
+)
+def test_auto_puts_the_asked_path_first(builder, template, start, chain):
+    [example] = builder().build([about(template, start)])
+    assert best_nodes(example) == traverse(start, *chain)
+    assert [relation for _, relation, _ in triples(example)[: len(chain)]] == [r.lstrip("~") for r in chain]
+    assert example.subgraph.edges[0].score > 0.5
+    assert [node.label for node in example.subgraph.nodes if node.linked] == [start]
+
+
+def test_two_entities_narrow_the_answer(builder):
+    [press] = traverse("Book 4", "published_by")
+    [example] = builder().build([about("Which books written by {} were published by {}?", "Person 4", press)])
+    both = traverse("Person 4", "~written_by") & traverse(press, "~published_by")
+    assert best_nodes(example) == both != traverse("Person 4", "~written_by")
+    assert {relation for _, relation, _ in triples(example)[:2]} == {"written_by", "published_by"}
+
+
+def test_the_fact_between_two_entities_survives_a_small_budget(builder):
+    [genre] = traverse("Book 9", "has_genre")
+    [example] = builder(max_facts=1).build([about("Is {} the genre of {}?", genre, "Book 9")])
+    assert triples(example) == [("Book 9", "has_genre", genre)]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("max_facts", [0, 1, 7])
+def test_every_method_keeps_the_contract(builder, method, max_facts):
+    questions = [Question(text) for text in ("Who wrote Book 3?", "Book 7", "verse and rhyme", "", "?" * 500)]
+    questions.append(about("word " * 3000 + "{} " + "word " * 3000, "Book 3"))
+    retrieving = builder(method=method, max_facts=max_facts)
+    examples = retrieving.build(questions)
+    assert bool(examples[0].subgraph.edges) == bool(max_facts)
+    for question, example in zip(questions, examples, strict=True):
+        facts, scores = triples(example), [edge.score for edge in example.subgraph.edges]
+        assert len(facts) == len(set(facts)) <= max_facts and set(facts) <= set(library())
+        assert scores == sorted(scores, reverse=True) and all(0 <= score <= 1 for score in scores)
+        assert retrieving.build([question]) == [example]
+
+
+def test_expand_keeps_to_one_hop_and_scores_only_the_asked_relation_high(builder):
+    [example] = builder(method="expand").build([Question("Who published Book 3?")])
+    assert set(triples(example)) == {fact for fact in library() if fact[0] == "Book 3"}
+    assert [edge.relation for edge in example.subgraph.edges if edge.score >= 0.3] == ["published_by"]
+
+
+def test_a_question_that_the_graph_does_not_answer_scores_low(builder):
+    question = about("Which Danish ship carried {} across the Baltic Sea in the winter of 1912?", "Book 3")
+    assert 0 < builder().build([question])[0].subgraph.edges[0].score < 0.3
+
+
+@pytest.mark.parametrize("shortlist", [24, 4])
+def test_with_no_entity_the_nearest_labels_are_used_and_score_low(builder, monkeypatch, shortlist):
+    monkeypatch.setattr(nodes, "_SHORTLIST", shortlist)
+    [example] = builder().build([Question("any poems?", entities=())])
+    assert triples(example)[0][2] == "poetry"
+    assert example.subgraph.edges[0].score < 0.3 and not any(node.linked for node in example.subgraph.nodes)
+
+
+def test_pcst_works_on_a_neighbourhood_beyond_the_table_of_labels(builder, monkeypatch):
+    monkeypatch.setattr(nodes, "MAX_SEARCHED", 5)
+    monkeypatch.setattr("fid_kg.retrieval.facts._WHOLE_GRAPH", 0)
+    [example] = builder(method="pcst").build([about("Who wrote {}?", "Book 3")])
+    assert ("Book 3", "written_by", "Person 3") in triples(example)
+
+
+def test_choices_are_linked(builder):
+    question = replace(
+        about("Where does the writer of {} come from?", "Book 3"), choices=("Town 1", "Town 3")
+    )
+    [example] = builder().build([question])
+    assert {node.label for node in example.subgraph.nodes if node.linked} == {"Book 3", "Town 1", "Town 3"}
+    assert best_nodes(example) == {"Town 3"} and example.choices == question.choices
+
+
+def test_a_small_own_graph_is_kept_whole_with_namesakes_apart(builder):
+    [example] = builder(None).build([Question("What are the men wearing?", graph=SCENE)])
+    found = example.subgraph
+    assert [node.id for node in found.nodes] == [node.id for node in SCENE.nodes]
+    assert {replace(edge, score=0.0) for edge in found.edges} == set(SCENE.edges)
+    assert triples(example)[0] == ("man", "wearing", "hat") and found.edges[0].score > 0.5
+    assert (
+        {entity.id for entity in example.entities} == {n.id for n in found.nodes if n.linked} == {"n0", "n1"}
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_large_own_graph_is_cut(builder, method):
+    [example] = builder(None, method=method, max_facts=2).build(
+        [Question("Who is wearing the hat?", graph=SCENE)]
+    )
+    found = example.subgraph
+    edges = [
+        Edge(int(found.nodes[e.head].id[1]), e.relation, int(found.nodes[e.tail].id[1])) for e in found.edges
+    ]
+    assert 0 < len(edges) <= 2 and set(edges) <= set(SCENE.edges)
+    assert method == "pcst" or edges[0] == Edge(0, "wearing", 2)  # pcst does not start from linked nodes
+
+
+def test_index_facts_join_an_own_graph_at_the_node_of_their_name(builder):
+    [example] = builder(max_facts=8).build([Question("What is the man reading?", graph=SCENE)])
+    joined = [edge for edge in example.subgraph.edges if edge.relation == "has_genre"]
+    assert len(example.subgraph.edges) == 8 and [edge.tail for edge in joined] == [6] * 4
+
+
+def test_passages_come_from_the_question_or_else_the_index(builder):
+    own = tuple(Passage(str(n), "", "text") for n in range(3))
+    questions = [Question("lava", passages=own), Question("lava"), Question("lava", passages=())]
+    given, searched, none = (example.passages for example in builder(n_passages=2).build(questions))
+    assert (given, [passage.title for passage in searched], none) == (own[:2], ["Volcanoes"], ())
+
+
+def test_no_model_is_loaded_without_a_graph(tmp_path):
+    config = RetrievalConfig(embedder=str(tmp_path))
+    for index in (None, build_index([], tmp_path / "index", passages=["Lava flows."])):
+        questions = [Question("lava"), Question("lava", graph=Subgraph())]
+        assert [example.subgraph for example in ExampleBuilder(index, config).build(questions)] == [
+            Subgraph()
+        ] * 2
+
+
+def test_the_config_round_trips_and_refuses_bad_values():
+    config = RetrievalConfig(retriever=Path("/a"), max_facts=3, linking=LinkingConfig(linker=Path("/b")))
+    assert RetrievalConfig.from_json(json.loads(json.dumps(config.to_json())) | {"dropped": 1}) == config
+    for options in ({"max_facts": -1}, {"hops": 9}, {"retriever": Path("a"), "method": "pcst"}):
+        with pytest.raises(UserError):
+            RetrievalConfig(**options)
+
+
+def test_the_command_writes_facts_best_first(builder, library_index, tmp_path):
+    questions, out = tmp_path / "questions.jsonl", tmp_path / "facts.jsonl"
+    questions.write_text('{"id": "q", "question": "Who wrote Book 3?"}\n')
+    main(["retrieve", str(library_index.path), str(questions), "--out", str(out), "--max-facts", "2"])
+    row = json.loads(out.read_text())
+    assert row["id"] == "q" and len(row["facts"]) == 2 and row["facts"][0].pop("score") > 0.5
+    assert row["facts"][0] == {"head": "Book 3", "relation": "written_by", "tail": "Person 3"}
