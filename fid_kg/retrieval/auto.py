@@ -12,7 +12,6 @@ from itertools import pairwise
 import numpy as np
 
 from fid_kg.graph.view import GraphView
-from fid_kg.models.embedder import TextEmbedder
 from fid_kg.retrieval.relations import RelationNames
 from fid_kg.retrieval.seeds import Seed
 from fid_kg.retrieval.walk import Chain, Frontier, top
@@ -21,8 +20,8 @@ from fid_kg.retrieval.wording import Wording, read_wording
 # Weights are log-odds, set on development questions.
 _MATCH = 8.0  # a phrase that is the relation's name
 _LONGER_PHRASE = 0.3  # the share of that which each further word adds
-_SENTENCE = 4.0  # times the cosine between the whole question and the relation
-_HOP = 3.5
+_GIST = 5.0  # times the cosine between the whole question and the first relation
+_HOP = 3.75
 _CHOICE = 0.5  # times the log of the number of steps on offer
 _REVERSAL = 2.0  # "what year was X released" names one relation twice and means it once
 _OUT_OF_ORDER = 2.0
@@ -47,7 +46,7 @@ class _Matches:
     wording: Wording
     gain: np.ndarray  # [relations, phrases]
     forward: np.ndarray  # [relations, phrases]: the bonus for going from head to tail
-    sentence: np.ndarray  # [relations]
+    gist: np.ndarray  # [relations]
     bits: np.ndarray
     outer: np.ndarray
 
@@ -62,14 +61,13 @@ class _Scored:
 
 
 class WordMatcher:
-    def __init__(self, graph: GraphView, embedder: TextEmbedder, names: RelationNames) -> None:
-        self._graph, self._embedder, self._names = graph, embedder, names
+    def __init__(self, graph: GraphView, names: RelationNames) -> None:
+        self._graph, self._names = graph, names
 
     @staticmethod
     def texts_needed(text: str, seeds: Sequence[Seed]) -> list[str]:
         """What `chains` will embed, so that many questions can be embedded in one go."""
-        wordings = [read_wording(text, seed.start, seed.end) for seed in seeds]
-        return [needed for wording in wordings for needed in (wording.sentence, *wording.meanings)]
+        return [word for seed in seeds for word in read_wording(text, seed.start, seed.end).meanings]
 
     def chains(self, text: str, seeds: Sequence[Seed], hops: int, width: int) -> list[Chain]:
         """The likeliest chains from any seed, best first."""
@@ -115,13 +113,13 @@ class WordMatcher:
         gain = _MATCH * strength * (1 + _LONGER_PHRASE * (wording.members.sum(0) - 1))
         head_is_agent = names.head_is_agent[:, None] | (names.may_be_verb[:, None] & ~wording.is_noun)
         forward = np.where(head_is_agent == wording.from_agent, _DIRECTION, -_DIRECTION) * strength
-        sentence = names.label_vectors @ self._embedder.embed([wording.sentence])[0]
+        gist = names.gist(wording)
         empty = np.zeros((len(gain), 1), np.float32)
         return _Matches(
             wording,
             np.hstack([gain, empty]),
             np.hstack([forward, empty + 0.1], dtype=np.float32),
-            _SENTENCE * (sentence - sentence.max()),
+            _GIST * (gist - gist.max()),
             np.append(wording.bits, 0),
             np.append(wording.outer, 0),
         )
@@ -148,9 +146,11 @@ class WordMatcher:
             turn_gain = turns * _THERE_AND_BACK * np.minimum(fit[chain] / _MATCH + 0.25, 1)
             phrase = np.where(turn_gain > gain, len(matches.bits) - 1, phrase)
             gain = np.where(turns, np.maximum(gain, turn_gain) + turn_gain / 4, gain - _REVERSAL * reverses)
-            step_total = total[chain] + gain + matches.sentence[relation]
+            step_total = total[chain] + gain
             if hop:  # the more steps there are to choose from, the likelier is one to fit by chance
                 step_total -= _HOP + _CHOICE * np.log(np.bincount(chain)[chain] / 4).clip(0)
+            else:
+                step_total += matches.gist[relation]
 
             chosen = top(step_total, _BEAM if hop else max(_FIRST_BEAM, width // 2))
             frontier = frontier.advance(chosen, width)

@@ -50,7 +50,7 @@ class FactRetriever:
 
     @cached_property
     def _matcher(self) -> WordMatcher:
-        return WordMatcher(self._graph, self._embedder, self._names)
+        return WordMatcher(self._graph, self._names)
 
     @cached_property
     def _search(self) -> "ChainSearch":
@@ -62,7 +62,8 @@ class FactRetriever:
     def texts_needed(self, text: str, seeds: Sequence[Seed]) -> list[str]:
         """What `retrieve` will embed, so that many questions can be embedded in one go."""
         if self._config.method in ("auto", "expand") and seeds:
-            return WordMatcher.texts_needed(text, seeds)
+            learned = self._search.texts_needed(text, seeds) if self._model else []
+            return learned + WordMatcher.texts_needed(text, seeds)
         return [] if self._config.method == ("khop" if seeds else "expand") else [text]
 
     def retrieve(self, text: str, seeds: Sequence[Seed], *, fill: bool = False) -> Subgraph:

@@ -28,6 +28,11 @@ class ChainSearch:
         with torch.inference_mode():
             self._relations = model.relations(graph.relation_ids, torch.from_numpy(names.word_vectors))
 
+    @staticmethod
+    def texts_needed(text: str, seeds: Sequence[Seed]) -> list[str]:
+        masked = [masked_words(text, seed.start, seed.end)[0] for seed in seeds]
+        return [needed for words in masked for needed in (" ".join(words), *words)]
+
     def chains(self, text: str, seeds: Sequence[Seed], width: int, untrained: Sequence[Chain]) -> list[Chain]:
         """Best first. The untrained chains weigh more, the less the model finds that it believes in."""
         found = [each for seed in seeds if not seed.is_choice for each in self._search(text, seed, width)]

@@ -77,6 +77,10 @@ class RelationNames:
         self.head_is_agent = np.array([voice == "active" for voice in voices], bool)
         self.may_be_verb = np.array([voice == "unclear" for voice in voices], bool)
 
+    def gist(self, wording: Wording) -> NDArray[np.float32]:
+        """Each relation's cosine with all the words together."""
+        return self.word_vectors @ unit_rows(word_vectors(self._embedder, wording.meanings).sum(0))
+
     def likeness(self, wording: Wording) -> NDArray[np.float32]:
         """[relations, phrases]: near 1 where a phrase names a relation, by its spelling or its meaning."""
         spelling = np.zeros((len(self._length), len(wording.words)), np.float32)

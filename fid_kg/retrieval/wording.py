@@ -66,7 +66,6 @@ def masked_words(text: str, start: int, end: int) -> tuple[list[str], int]:
 class Wording:
     """Phrases are runs of content words. Each array has one entry for each phrase."""
 
-    sentence: str
     words: list[str]
     meanings: list[str]  # what to embed for each word
     members: NDArray[np.float32]  # [words, phrases]: 1 where the phrase holds the word
@@ -121,7 +120,6 @@ def _read(words: tuple[str, ...], entity: int) -> Wording:
         from_agent.append((end > entity and not owned) != (following == "by"))
         is_noun.append(owned or following == "of")
     return Wording(
-        " ".join(words),
         [words[position] for position in kept],
         [_MEANINGS.get(words[position], words[position]) for position in kept],
         members,

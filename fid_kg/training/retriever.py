@@ -134,8 +134,7 @@ class _RetrieverTask(loop.Task):
 
     def _label(self, questions: Sequence[_Solved], hops: int) -> list[_Item]:
         usable = [question for question in questions if question.seeds and len(question.answers)]
-        masked = [masked_words(q.text, seed.start, seed.end)[0] for q in usable for seed in q.seeds]
-        self._embedder.embed_ahead(text for words in masked for text in (" ".join(words), *words))
+        self._embedder.embed_ahead(text for q in usable for text in ChainSearch.texts_needed(q.text, q.seeds))
         items, reached = [], 0
         for question in track(usable, "Finding paths to the answers", len(usable)):
             text, seeds = question.text, question.seeds
