@@ -22,6 +22,8 @@ class IndexConfig:
     """Whether quotes enclose fields, as in CSV, or are part of the names. Default: found from the file."""
     columns: str | None = None
     """The head, relation and tail columns, by name or counted from 1: "from,kind,to" or "1,3,2"."""
+    skip_incomplete: bool = False
+    """Count and leave out rows whose head, relation or tail is empty, instead of stopping at the first."""
     attributes: bool = False
     """Turn the further columns of node tables, such as a year of birth, into facts."""
     language: str = "en"

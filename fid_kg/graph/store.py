@@ -13,7 +13,11 @@ from fid_kg.folders import write_json
 from fid_kg.graph.strings import StringFile, StringTable, load_array
 
 _ARRAYS = ("entity_starts", "slot_starts", "slot_ids", "neighbours", "id_order", "datatypes")
-_STRINGS = {"entity_ids": StringTable, "labels": StringTable, "descriptions": StringFile}
+_STRINGS: dict[str, type[StringTable]] = {
+    "entity_ids": StringTable,
+    "labels": StringTable,
+    "descriptions": StringFile,
+}
 _LISTS = ("relation_ids", "relation_labels", "relation_aliases", "datatype_names")
 
 

@@ -77,6 +77,6 @@ class Bm25:
         if not clauses:
             return []
         hits = self._searcher.search(Query.boolean_query(clauses), k + _SPARE_HITS, count=False).hits
-        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
+        rows: list = self._searcher.fast_field_values("row", [address for _, address in hits])
         scored = [(row, score) for row, (score, _) in zip(rows, hits, strict=True)]
         return sorted(scored, key=lambda hit: (-hit[1], hit[0]))[:k]

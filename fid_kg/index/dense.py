@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fid_kg.graph.strings import load_array
-
 if TYPE_CHECKING:
     from fid_kg.models.embedder import TextEmbedder
 
@@ -34,8 +32,8 @@ def build_vectors(path: Path, texts: Iterable[str], count: int, embedder: "TextE
 
 
 class DenseSearch:
-    def __init__(self, path: Path, model: str) -> None:
-        self._vectors, self._embedder = load_array(path), load_embedder(model)
+    def __init__(self, vectors: np.ndarray, model: str) -> None:
+        self._vectors, self._embedder = vectors, load_embedder(model)
 
     def search(self, texts: Sequence[str], k: int) -> list[list[tuple[int, float]]]:
         """Rows and cosine similarities for each text."""

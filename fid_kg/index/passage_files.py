@@ -86,7 +86,7 @@ def read_passages(tables: Iterable[Rows], graph: GraphView, skipped: Counter[str
         if keep.any():
             yield ids.filter(keep), titles.filter(keep), texts.filter(keep)
     if not kept:
-        raise UserError(f"{source or '--passages'} holds no passage with text.")
+        raise UserError(f"There is no passage with text in {source or 'what --passages names'}.")
 
 
 def _named_roles(names: Sequence[str]) -> Roles:

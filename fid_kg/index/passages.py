@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from fid_kg.config.index import IndexConfig, PassageSearch
 from fid_kg.errors import UserError
+from fid_kg.graph.strings import load_array
 from fid_kg.index.bm25 import Bm25, build_bm25
 from fid_kg.index.dense import DenseSearch, build_vectors, load_embedder
 from fid_kg.progress import track
@@ -63,6 +64,8 @@ class PassageIndex:
         self._reader = pa.ipc.open_file(pa.memory_map(str(folder / "passages.arrow")))
         self._batches: dict[int, list[pa.Array]] = {}
         self._bm25 = Bm25(folder / "bm25", language)
+        # Mapped now, so that they still match the passages if the index is rebuilt while it is open.
+        self._vectors = load_array(folder / "vectors.npy") if model else None
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -93,11 +96,11 @@ class PassageIndex:
 
     @cached_property
     def _dense(self) -> DenseSearch:
-        if self._model is None:
+        if self._vectors is None or self._model is None:
             raise UserError(
                 f"{self._folder.parent} has no embeddings. Build it with --passage-search hybrid."
             )
-        return DenseSearch(self._folder / "vectors.npy", self._model)
+        return DenseSearch(self._vectors, self._model)
 
 
 def _fuse(*rankings: list[tuple[int, float]]) -> list[tuple[int, float]]:

@@ -151,6 +151,11 @@ def test_columns_in_an_unlikely_order_are_not_guessed(tmp_path):
     assert len(read(path, columns="1,3,2").relation_ids) == 5
 
 
+def test_incomplete_rows_are_skipped_on_request(tmp_path):
+    built, skipped = build(write(tmp_path, "kb.csv", table() + "a,r,\n,r,b\n"), skip_incomplete=True)
+    assert (len(built.store.neighbours), skipped) == (2 * len(FACTS), {"incomplete rows": 2})
+
+
 def test_what_is_left_out_is_counted(tmp_path):
     built, skipped = build(write(tmp_path, "kb.csv", "My graph\nhead,relation,tail\na,r,b\n# note\na,r,b\n"))
     assert (built.duplicates, skipped) == (1, {"title rows of kb.csv": 1, "comment lines of kb.csv": 1})

@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import pytest
@@ -16,6 +17,12 @@ EDGES = [
     ("ExternalURL", "/c/en/dog", "http://example.org/dog"),
 ]
 ASSERTIONS = "".join(f'/a/[/r/{r}/,{h}/,{t}/]\t/r/{r}\t{h}\t{t}\t{{"weight": 1.0}}\n' for r, h, t in EDGES)
+
+
+def test_conceptnet_saved_by_a_spreadsheet(tmp_path):
+    with (tmp_path / "saved.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(line.split("\t") for line in ASSERTIONS.splitlines())
+    assert facts(read(tmp_path)) == [("dog", "IsA", "pet animal")]
 
 
 def test_conceptnet(tmp_path):
@@ -72,11 +79,13 @@ def test_common_nouns_are_recognised(fact, expected):
         ("The Beatles|beatles", "The Beatles were a band", "The Beatles"),
         ("fab four|beatles|The Beatles", "The Beatles were a band", "The Beatles"),
         ("un/locode:frpar|paris", "Paris (French pronunciation: [paʁi]) is the", "Paris"),
+        ("slick willie|clinton 42", "William Clinton (born 1946) is a", "William Clinton"),
+        ("1900 Summer Olympics|Second Olympiad", "Second Olympiad (Paris)", "1900 Summer Olympics"),
         ("Boston|Beantown|Massachusetts", "city in Massachusetts", "Boston"),
         ("association football|Soccer|sport", "sport that is played with a ball", "association football"),
         ("Greu\\u00DFen|x", "", "Greußen"),
         ('\\"\\uD83D\\uDE00\\" C:\\new', "", '"😀" C:\\new'),
-        ("", "Nameless is an entity", "Q1"),
+        ("", "It is an entity", "Q1"),
     ],
 )
 def test_wikidata5m_labels(tmp_path, names, lead, label):

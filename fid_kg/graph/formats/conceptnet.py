@@ -1,6 +1,7 @@
 """ConceptNet's assertions: edge URI, relation, start, end and JSON, separated by tabs."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,9 @@ import pyarrow.compute as pc
 
 from fid_kg.errors import UserError
 from fid_kg.graph.build import GraphBuilder
-from fid_kg.graph.formats.files import read_lines, shorten
+from fid_kg.graph.formats.delimited import read_delimited
+from fid_kg.graph.formats.dialect import sniff
+from fid_kg.graph.formats.files import first_lines, read_lines, shorten
 from fid_kg.graph.strings import mask
 from fid_kg.graph.view import GraphView
 from fid_kg.progress import track
@@ -28,38 +31,47 @@ def read_conceptnet(path: Path, builder: GraphBuilder, languages: list[str] | No
     """Keep the edges with both ends in `languages`. All senses of a term become one entity, `/c/en/dog`."""
     concept = "^/c/" + (f"(?:{'|'.join(map(re.escape, languages))})/" if languages else "")
     kept = 0
-    for block in track(read_lines(path), f"Reading {path.name}, blocks of 16 MB"):
-        lines = block.filled()
-        fields = pc.split_pattern(lines.text, "\t", max_splits=4)
-        is_whole = (pc.list_value_length(fields).to_numpy() == 5) & mask(pc.ends_with(lines.text, "}"))
-        if not is_whole.all():
-            row = int(is_whole.argmin())
-            problem = (
-                f"expected an edge, relation, start, end and JSON, found {shorten(lines.text[row].as_py())}"
-            )
-            raise UserError.at(
-                path, lines.numbers[row], f"{problem}. If the file is cut short, fetch it again."
-            )
-        starts = fields.offsets.to_numpy()[:-1]
-        is_link = mask(pc.equal(fields.values.take(starts + 1), "/r/ExternalURL"))
-        starts = starts[~is_link]
-        for column in (2, 3):
-            starts = starts[mask(pc.match_substring_regex(fields.values.take(starts + column), concept))]
-        heads, tails = (_term(fields.values.take(starts + column)) for column in (2, 3))
+    for relations, heads, tails in track(_columns(path, builder), f"Reading {path.name}, blocks of 16 MB"):
+        rows = np.flatnonzero(mask(pc.not_equal(relations, "/r/ExternalURL")))
+        edges = len(rows)
+        for column in (heads, tails):
+            rows = rows[mask(pc.match_substring_regex(column.take(rows), concept))]
+        heads, tails = _term(heads.take(rows)), _term(tails.take(rows))
         differ = mask(pc.not_equal(heads, tails))
-        builder.add_facts(heads.filter(differ), fields.values.take(starts[differ] + 1), tails.filter(differ))
-        builder.skipped["ConceptNet links to web pages"] += int(is_link.sum())
-        builder.skipped["ConceptNet edges in other languages (see --language)"] += int(
-            (~is_link).sum()
-        ) - len(starts)
+        builder.add_facts(heads.filter(differ), relations.take(rows[differ]), tails.filter(differ))
+        builder.skipped["ConceptNet links to web pages"] += len(relations) - edges
+        builder.skipped["ConceptNet edges in other languages (see --language)"] += edges - len(rows)
         builder.skipped["ConceptNet edges between senses of one term"] += int((~differ).sum())
-        kept += len(starts)
+        kept += len(rows)
     if not kept:
         raise UserError.at(
             path,
             None,
             f"no edge is in the language {','.join(languages or ['all'])!r}. Choose another --language.",
         )
+
+
+def _columns(path: Path, builder: GraphBuilder) -> Iterator[list[pa.Array]]:
+    """Relations, starts and ends."""
+    if not re.fullmatch(r"/a/\S+(\t\S+){3}\t\{.*\}", first_lines(path, 1)[0][1]):  # saved by a spreadsheet
+        dialect = sniff(path, lambda row, _: "relation" in row)
+        if dialect.width < 4:
+            raise UserError.at(
+                path, dialect.first_line, "expected an edge, relation, start and end. See --format."
+            )
+        for rows in read_delimited(path, dialect, builder.skipped):
+            yield [rows.required(column, role) for column, role in enumerate(("relation", "start", "end"), 1)]
+        return
+    for lines in (block.filled() for block in read_lines(path)):
+        fields = pc.split_pattern(lines.text, "\t", max_splits=4)  # the JSON is most of the file, and unused
+        is_whole = (pc.list_value_length(fields).to_numpy() == 5) & mask(pc.ends_with(lines.text, "}"))
+        if not is_whole.all():
+            row = int(is_whole.argmin())
+            found = shorten(lines.text[row].as_py())
+            problem = f"expected an edge, relation, start, end and JSON, found {found}"
+            raise UserError.at(path, lines.numbers[row], f"{problem}. If it is cut short, fetch it again.")
+        starts = fields.offsets.to_numpy()[:-1]
+        yield [fields.values.take(starts + column) for column in (1, 2, 3)]
 
 
 def _term(uris: pa.Array) -> pa.Array:

@@ -58,9 +58,10 @@ class Rows:
     def required(self, column: int, role: str) -> pa.Array:
         values = self.text(column)
         if (row := pc.index(values, "").as_py()) >= 0:
-            raise self.error(
-                row, f"the {role} ({self.title(column)}) is empty. Fill it in, or remove the row."
-            )
+            fix = "Fill it in or remove the row"
+            if role in ("head", "relation", "tail"):
+                fix += ", or pass --skip-incomplete"
+            raise self.error(row, f"the {role} ({self.title(column)}) is empty. {fix}.")
         return values
 
     def items(self, column: int, separator: str | None = None) -> tuple[np.ndarray, pa.Array]:

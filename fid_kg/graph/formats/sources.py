@@ -29,7 +29,7 @@ from fid_kg.graph.formats.wikidata5m import part_of_wikidata5m, read_names
 from fid_kg.progress import note, track
 
 _OPENINGS = {
-    "conceptnet": r"/a/\[/r/",
+    "conceptnet": r'"?/a/\[/r/',
     "turtle": r"\s*(@prefix|@base|PREFIX) \S* ?<",
     "ntriples": r'\s*(<[^<>]*>|_:\S+)\s+<[^<>]*>\s+(<[^<>]*>|_:\S+|".*"\S*)\s*\.\s*$',
     "json": r'\s*(\{\s*("|$)|\[\s*([\[{"]|$))',

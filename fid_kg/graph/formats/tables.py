@@ -145,6 +145,11 @@ class TableReader:
         return rows.filter(~is_node)
 
     def _add_edges(self, rows: Rows, roles: Roles) -> None:
+        if self._config.skip_incomplete:
+            columns = [roles[role] for role in ("head", "relation", "tail") if role in roles]
+            is_whole = np.all([mask(pc.not_equal(rows.text(column), "")) for column in columns], axis=0)
+            self._builder.skipped["incomplete rows"] += int((~is_whole).sum())
+            rows = rows.filter(is_whole)
         ends = {end: _ids(rows, roles[end], end) for end in ("head", "tail")}
         if "relation" in roles:
             relations = rows.required(roles["relation"], "relation")
@@ -155,7 +160,8 @@ class TableReader:
         self._builder.add_facts(ends["head"], relations, ends["tail"])
         for end, ids in ends.items():
             if f"{end}_label" in roles:
-                self._builder.add_labels(*_distinct_pairs(ids, rows.text(roles[f"{end}_label"])), rank=1)
+                labelled, labels = _distinct_pairs(ids, rows.text(roles[f"{end}_label"]))
+                self._builder.add_labels(labelled, labels, rank=1)
         if "relation_label" in roles:
             self._name_relations(*_distinct_pairs(relations, rows.text(roles["relation_label"])))
 

@@ -25,6 +25,9 @@ _PARTS = {
 _ESCAPE = re.compile(r'(?:\\u[0-9A-Fa-f]{4})+|\\U000[0-9A-Fa-f]{5}|\\"')
 # A lead opens with its subject: "Donald John Trump (born 1946) is", "Paris is", "Bath, Maine, is".
 _SUBJECT = r"^(?P<name>[^(\[]{1,120}?),? ?(?:[(\[]| (?:is|was|are|were|refers to) )"
+_SENTENCE = r" (?:is|was|are|were|refers to) |^[^(]*\([^)]{100,}$"  # or cut inside its pronunciations
+_NAME = r"^\p{Lu}\S*(?: \S+){0,4} \p{Lu}\S*$"
+_NO_NAME = r"^(?:In|On|At|This|These|Below|Following) |,"
 _LIFE_DATES = r"^[^(]{1,120}\([^)]*(?:\bborn |\d{3,4} ?[–—-])"
 
 
@@ -102,7 +105,8 @@ def _read_leads(paths: Sequence[Path], builder: GraphBuilder) -> _Leads:
         texts = tidy(pc.utf8_slice_codeunits(fields.values.take(starts + 1), 0, 250))
         ids.append(tidy(fields.values.take(starts)))
         builder.add_descriptions(ids[-1], texts)
-        subjects.append(pc.struct_field(pc.extract_regex(texts, _SUBJECT), "name"))
+        sentences = pc.if_else(pc.match_substring_regex(texts, _SENTENCE), texts, None)
+        subjects.append(pc.struct_field(pc.extract_regex(sentences, _SUBJECT), "name"))
         is_person.append(pc.match_substring_regex(texts, _LIFE_DATES))
     return _Leads(joined(ids), joined(subjects), pa.concat_arrays(is_person))
 
@@ -110,8 +114,8 @@ def _read_leads(paths: Sequence[Path], builder: GraphBuilder) -> _Leads:
 def choose_labels(owners: np.ndarray, names: pa.Array, subjects: pa.Array, is_person: pa.Array) -> pa.Array:
     """For each entity the name that its lead opens with, spelled as there; failing that, its first name.
 
-    A form of the lead's subject is taken only if the entity has it among its names, so a text that is no lead
-    paragraph changes nothing. `owners` is sorted.
+    A capitalised first name gives way only to another of the entity's names, so clean lists stay as they are.
+    `owners` is sorted.
     """
     count = len(subjects)
     first = np.searchsorted(owners, np.arange(count))
@@ -129,6 +133,9 @@ def choose_labels(owners: np.ndarray, names: pa.Array, subjects: pa.Array, is_pe
     ]
     keys = pc.utf8_lower(names).cast(pa.large_string())
     is_settled = mask(pc.or_(pc.equal(labels, subjects), pc.equal(labels, bare)))  # its first name is clean
+    is_settled |= mask(pc.and_(*map(pc.match_substring_regex, (labels, subjects), (r"^\p{Lu}", r"^\p{Ll}"))))
+    is_name = pc.and_not(pc.match_substring_regex(bare, _NAME), pc.match_substring_regex(bare, _NO_NAME))
+    labels = pc.if_else(mask(pc.and_(is_name, pc.equal(labels, pc.utf8_lower(labels)))), bare, labels)
     for form in forms:
         is_a_name = np.zeros(count, bool)
         is_a_name[owners[mask(pc.equal(keys, pc.utf8_lower(form).take(owners)))]] = True
