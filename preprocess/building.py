@@ -51,7 +51,7 @@ class _BatchBuilder:
 
     def build(self, rows: list[Row]) -> Built:
         self._adapter.gaps = Counter()
-        questions, golds = zip(*map(self._adapter.parse, rows), strict=True)
+        questions, golds = zip(*map(self._adapter.read, rows), strict=True)
         unlabelled = self._builder.build(questions)
         examples = [replace(example, gold=gold) for example, gold in zip(unlabelled, golds, strict=True)]
         counts = Counter[str]()

@@ -116,6 +116,6 @@ def prepare(
         for leftover in folder.iterdir():
             if leftover.name != ARROW_FILE:
                 leftover.unlink()
-        seal_examples(folder, report["count"], **manifest, report=report)
+        seal_examples(folder, progress.counts["questions"], **manifest, report=report)
     note_gaps(progress.gaps)
     return ExampleSet.open(out)

@@ -59,7 +59,8 @@ def open_questions(name: str | Path, config: QuestionsConfig | None = None) -> Q
     source = open_source(name, config)
     if (first := next(source.rows(), None)) is None:
         raise UserError(f"{name} holds no questions.")
-    format = config.format or next(each for each, kind in ADAPTERS.items() if kind.recognises(first))
+    recognised = next(each for each, kind in ADAPTERS.items() if kind.recognises(first))
+    format = config.format or recognised
     for option, value, owner in (
         ("scene-graphs", config.scene_graphs, "gqa"),
         ("evidence", config.evidence, "triviaqa"),
@@ -97,5 +98,5 @@ def read_questions(
 ) -> Iterator[tuple[Question, Gold]]:
     """Stream each question with its annotations. `source` is a file or a Hugging Face data set's name."""
     questions = open_questions(source, config)
-    yield from map(questions.adapter.parse, questions.rows())
+    yield from map(questions.adapter.read, questions.rows())
     note_gaps(questions.adapter.gaps)

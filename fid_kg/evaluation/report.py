@@ -18,17 +18,20 @@ _MARK = '<meta name="generator" content="fid-kg compare">'
 _COLOURS = ("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4fbf")
 _GROUP_TITLES = {
     "all": "all questions",
-    "passages": "answer in passages only",
-    "subgraph": "answer in subgraph only",
-    "both": "answer in both",
-    "neither": "answer in neither",
+    "passages": "in passages only",
+    "subgraph": "in subgraph only",
+    "both": "in both",
+    "neither": "in neither",
 }
 
 
 def text_table(comparison: Comparison) -> str:
-    rows = [("", comparison.config.metric, "95% interval", "difference", "95% interval", "won/lost")]
+    rows: list[tuple[str, ...]] = [
+        ("", comparison.config.metric, "95% interval", "difference", "95% interval", "won/lost")
+    ]
     for group in (comparison.overall, *comparison.by_location):
-        rows.append((f"{_GROUP_TITLES[group.name]} ({group.count:,})", *[""] * 5))
+        title = ("" if group is comparison.overall else "answer ") + _GROUP_TITLES[group.name]
+        rows.append((f"{title} ({group.count:,})", *[""] * 5))
         for name, score, gain in zip(comparison.names, group.scores, group.differences, strict=True):
             paired = ("",) * 3
             if gain:

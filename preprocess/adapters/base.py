@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from fid_kg.config.questions import QuestionsConfig
 from fid_kg.records import Edge, Gold, Node, Question, Subgraph
+from preprocess.adapters.given import given_entities, given_passages
 from preprocess.sources.row import Row
 from preprocess.splits import Splits
 
@@ -25,6 +27,14 @@ class Adapter:
 
     def parse(self, row: Row) -> tuple[Question, Gold]:
         raise NotImplementedError
+
+    def read(self, row: Row) -> tuple[Question, Gold]:
+        """What `parse` finds, with the row's own passages and entities where it gives any."""
+        question, gold = self.parse(row)
+        passages, entities = given_passages(row), given_entities(row, question.text)
+        return replace(
+            question, passages=question.passages if passages is None else passages, entities=entities
+        ), gold
 
     def splits(self, rows: Iterable[Row]) -> Splits | None:
         """The data set's standard split of one file, if it has one."""

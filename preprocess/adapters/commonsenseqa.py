@@ -10,7 +10,7 @@ class CommonsenseQaAdapter(Adapter):
 
     @staticmethod
     def recognises(row: Row) -> bool:
-        return row.has("answerkey") or isinstance(row.get("question"), dict)
+        return (row.has("answerkey") and row.has("choices")) or isinstance(row.get("question"), dict)
 
     def parse(self, row: Row) -> tuple[Question, Gold]:
         body = row.child(row.get("question")) if isinstance(row.get("question"), dict) else row

@@ -1,55 +1,20 @@
 """Our own question rows, which include DPR's and FiD's, and DPR's question files."""
 
-from string import ascii_uppercase
-from typing import Any
+from string import ascii_lowercase
 
-from fid_kg.records import Entity, Gold, Passage, Question, Subgraph
+from fid_kg.records import Gold, Question, Subgraph
 from preprocess.adapters.base import Adapter, own_graph, row_id
 from preprocess.sources.row import QUESTION_FIELDS, Row, brief, is_list
 
-_ANSWER_FIELDS = ("answers", "answer", "goldanswers", "goldanswer", "goldenanswers", "correctanswer")
-
-
-def _passages(row: Row) -> tuple[Passage, ...] | None:
-    # DPR's `positive_ctxs` and `has_answer` were chosen by the answer, so they are never read.
-    items = row.items("ctxs", "passages", "contexts", "context", "passage")
-    if items is None:
-        return None
-    return tuple(_passage(row, item, str(position)) for position, item in enumerate(items))
-
-
-def _passage(row: Row, item: Any, position: str) -> Passage:
-    if not isinstance(item, dict):
-        return Passage(position, "", row.as_text(item, "passages"))
-    fields = row.child(item)
-    if not fields.has("text", "contents"):
-        raise row.error(f"a passage has no `text`: {brief(item)}.")
-    return Passage(
-        fields.text("id", "docid", "passageid") or position,
-        fields.text("title") or "",
-        fields.text("text", "contents") or "",
-        fields.real("score"),
-    )
-
-
-def _entities(row: Row, question: str) -> tuple[Entity, ...] | None:
-    items = row.items("entities")
-    if items is None:
-        return None
-    if not any(isinstance(item, dict) for item in items):
-        return tuple(Entity(name, name) for name in row.texts("entities") or ())
-    return tuple(
-        _entity(row.child(item if isinstance(item, dict) else {"id": item}), question) for item in items
-    )
-
-
-def _entity(fields: Row, question: str) -> Entity:
-    name = fields.required_text("id", "label")
-    start, end, score = fields.real("start"), fields.real("end"), fields.real("score")
-    span = (-1, -1) if start is None or end is None or start < 0 else (int(start), int(end))
-    if not span[0] <= span[1] <= len(question):
-        raise fields.error(f"the span {span} of {name!r} is outside the question. Count in characters.")
-    return Entity(name, fields.text("label") or name, *span, 1.0 if score is None else score)
+_ANSWER_FIELDS = (
+    "answers",
+    "answer",
+    "goldanswers",
+    "goldanswer",
+    "goldenanswers",
+    "correctanswer",
+    "answerkey",
+)
 
 
 def _graph(row: Row) -> Subgraph | None:
@@ -74,6 +39,18 @@ def _gold_entities(row: Row) -> tuple[str, ...] | None:
     return row.texts(*names)
 
 
+def _chosen(row: Row, answers: tuple[str, ...], choices: tuple[str, ...]) -> tuple[str, ...]:
+    """A letter stands for its choice. A number does not, as files count from 0 and from 1."""
+    known = {choice.casefold() for choice in choices}
+    lettered = dict(zip(ascii_lowercase, choices, strict=False))
+    answers = tuple(
+        each if each.casefold() in known else lettered.get(each.lower(), each) for each in answers
+    )
+    if not any(answer.casefold() in known for answer in answers):
+        raise row.error(f"the answer {brief(answers[0])} is not a choice. Give the choice's text or letter.")
+    return answers
+
+
 class PlainAdapter(Adapter):
     @staticmethod
     def recognises(row: Row) -> bool:
@@ -85,9 +62,9 @@ class PlainAdapter(Adapter):
         choices = row.texts("choices", "options") or ()
         target = row.text("target")
         answers = self.answers(row) or ((target,) if target else ())
-        lettered = dict(zip(ascii_uppercase, choices, strict=False))
-        answers = tuple(answer if answer in choices else lettered.get(answer, answer) for answer in answers)
-        question = Question(text, row_id(row), _passages(row), _entities(row, text), _graph(row), choices)
+        if choices and answers:
+            answers = _chosen(row, answers, choices)
+        question = Question(text, row_id(row), graph=_graph(row), choices=choices)
         return question, Gold(answers, target, _gold_entities(row), row.text("type"))
 
     def answers(self, row: Row) -> tuple[str, ...] | None:

@@ -8,10 +8,10 @@ import ijson
 
 from fid_kg.config.questions import QuestionsConfig
 from fid_kg.errors import UserError
+from fid_kg.graph.formats.files import plain_name
 from fid_kg.records import Gold, Passage, Question
 from preprocess.adapters.base import Adapter, row_id
 from preprocess.passages import rank_passages, split_document
-from preprocess.sources.files import content_suffix
 from preprocess.sources.json_rows import stream_json
 from preprocess.sources.row import Row
 
@@ -35,7 +35,7 @@ def _find_evidence(path: Path | None, given: Path | None) -> Path | None:
 
 def _top_level_value(path: Path | None, key: str) -> Any:
     """These keys follow `Data`, so each costs a pass over the file."""
-    if path is None or content_suffix(path) != ".json":
+    if path is None or plain_name(path).suffix != ".json":
         return None
     return next(stream_json(path, ijson.items, key), None)
 

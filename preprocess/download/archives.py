@@ -36,7 +36,7 @@ def unpack(archive: Path, folder: Path, url: str, *, is_zip: bool) -> None:
             with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
                 for member in tar:
                     check(member.name, member.size, member.isfile() or member.isdir())
-                    tar.extract(member, staging, filter="data")
+                    _extract_file(tar, member, staging / member.name)
                 while stream.read(2**20):  # gzip's checksum is at the very end
                     pass
         staging.rename(folder)
@@ -47,3 +47,11 @@ def unpack(archive: Path, folder: Path, url: str, *, is_zip: bool) -> None:
         ) from None
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _extract_file(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> None:
+    """The content alone: the archive's owners and permissions are not kept."""
+    if content := tar.extractfile(member):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as stream:
+            shutil.copyfileobj(content, stream)

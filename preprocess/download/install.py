@@ -38,38 +38,41 @@ def _hidden(path: Path, suffix: str) -> Path:
 
 
 def _fetch_and_unpack(client: httpx.Client, url: str, target: Path) -> list[Path]:
-    receipt = _hidden(target, "done")
-    if receipt.exists():
-        paths = [target.with_name(name) for name in json.loads(receipt.read_bytes())]
-        if all(path.exists() for path in paths):
-            note(f"{target.name} was fetched before.")
-            return paths
+    """Each stage leaves a hidden file or folder, from which a later run goes on."""
+    whole, unpacked, receipt = (_hidden(target, stage) for stage in ("whole", "unpacked", "done"))
     is_archive = target.name.endswith((".zip", ".tar.gz"))
-    whole, unpacked = _hidden(target, "whole"), _hidden(target, "unpacked")
-    if not is_archive:
-        _check_free([target])
+    earlier = (
+        [target.with_name(name) for name in json.loads(receipt.read_bytes())] if receipt.exists() else []
+    )
+    if earlier and all(path.exists() for path in earlier):
+        note(f"{target.name} was fetched before.")
+        return earlier
     if not whole.exists() and not unpacked.exists():
+        _check_free(earlier if is_archive else [target])
         fetch(client, url, _hidden(target, "partial"), whole)
     if is_archive and not unpacked.exists():
         unpack(whole, unpacked, url, is_zip=target.suffix == ".zip")
     moves = (
-        {entry: target.with_name(entry.name) for entry in unpacked.iterdir()}
+        {entry: _destination(entry, target) for entry in unpacked.iterdir()}
         if is_archive
         else {whole: target}
     )
-    # Each archive may bring a readme, which must not stop the next.
-    for entry, destination in moves.items():
-        if entry.stem.lower() == "readme" and destination.exists():
-            moves[entry] = target.with_name(f"{target.name}-{entry.name}")
-    _check_free(list(moves.values()))
     paths = sorted(moves.values())
+    _check_free(paths)
     write_json(receipt, [path.name for path in paths])
     for entry, destination in moves.items():
         entry.rename(destination)
-    whole.unlink(missing_ok=True)
     if is_archive:
+        whole.unlink(missing_ok=True)
         unpacked.rmdir()
     return paths
+
+
+def _destination(entry: Path, archive: Path) -> Path:
+    """Each archive may bring a readme, which must not stop the next."""
+    path = archive.with_name(entry.name)
+    is_taken_readme = entry.stem.lower() == "readme" and path.exists()
+    return archive.with_name(f"{archive.name}-{entry.name}") if is_taken_readme else path
 
 
 def _check_free(paths: list[Path]) -> None:

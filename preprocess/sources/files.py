@@ -1,41 +1,26 @@
-"""Opens a question file, compressed or not."""
+"""A question file's text, over the opener that graph files use."""
 
-import bz2
-import gzip
-import lzma
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import codecs
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 from fid_kg.errors import UserError
+from fid_kg.graph.formats.files import open_bytes, read_lines
 
-_OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}  # type: ignore[dict-item]
-MAX_LINE_CHARACTERS = 256 * 2**20
-
-
-def content_suffix(path: Path) -> str:
-    """`.csv` for both `a.csv` and `a.CSV.gz`."""
-    suffix = path.suffix.lower()
-    return Path(path.stem).suffix.lower() if suffix in _OPENERS else suffix
+_BLOCK_BYTES = 2**20
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
+def read_start(path: Path, size: int) -> str:
+    with open_bytes(path) as stream:
+        start = stream.read(size)
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as stream:
-            yield stream
+        return codecs.getincrementaldecoder("utf-8")().decode(start).lstrip()
     except UnicodeDecodeError as error:
-        near = error.object[max(0, error.start - 30) : error.end + 10]
-        raise UserError.at(path, None, f"is not UTF-8 text near {near!r}. Save it as UTF-8.") from None
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-        raise UserError.at(path, None, f"is damaged or cut short ({error}). Fetch it again.") from None
+        line = start.count(b"\n", 0, error.start) + 1
+        raise UserError.at(path, line, "is not UTF-8. Save the file as UTF-8 text.") from None
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    with open_text(path) as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""), 1):
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise UserError.at(path, number, "is over 256 MB long. Put one question on each line.")
-            yield line
+def text_lines(path: Path) -> Iterator[str]:
+    for block in read_lines(path, _BLOCK_BYTES):
+        for line in block.text.to_pylist():
+            yield f"{line}\n"

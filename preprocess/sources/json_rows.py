@@ -12,7 +12,8 @@ from typing import IO, Any
 import ijson
 
 from fid_kg.errors import UserError
-from preprocess.sources.files import content_suffix, open_text, read_lines
+from fid_kg.graph.formats.files import open_bytes, plain_name
+from preprocess.sources.files import read_start, text_lines
 from preprocess.sources.row import QUESTION_FIELDS, Row, canonical
 
 _LIST_KEYS = ("data", "questions", "examples", "rows")
@@ -20,9 +21,9 @@ _MAX_DEPTH = 1000
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
-def _read_piece(path: Path, text: IO[str], size: int) -> bytes:
+def _read_piece(path: Path, stream: IO[bytes], size: int) -> bytes:
     """ijson's memory grows with the square of the depth, so a steep piece must not reach it."""
-    piece = text.read(size).encode()
+    piece = stream.read(size)
     brackets = piece.translate(None, _NOT_BRACKETS)
     if len(brackets) > _MAX_DEPTH:
         depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
@@ -34,9 +35,9 @@ def _read_piece(path: Path, text: IO[str], size: int) -> bytes:
 def stream_json(path: Path, parser: Callable[..., Iterator[Any]], *prefix: str) -> Generator[Any, None, None]:
     """Run one of ijson's parsers over the file."""
     try:
-        with open_text(path) as text:
-            encoded = SimpleNamespace(read=partial(_read_piece, path, text))
-            yield from parser(encoded, *prefix, multiple_values=True)
+        with open_bytes(path) as stream:
+            guarded = SimpleNamespace(read=partial(_read_piece, path, stream))
+            yield from parser(guarded, *prefix, multiple_values=True)
     except (ijson.JSONError, ArithmeticError) as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         reason = reason.splitlines()[0].rstrip(".")
@@ -48,11 +49,11 @@ def _failing_line(path: Path) -> int:
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True)
     line, ended = 0, True
-    with open_text(path) as text:
-        for piece in iter(partial(text.readline, 2**16), ""):
-            line, ended = line + ended, piece.endswith("\n")
+    with open_bytes(path) as stream:
+        for piece in iter(partial(stream.readline, 2**16), b""):
+            line, ended = line + ended, piece.endswith(b"\n")
             try:
-                parser.send(piece.encode())
+                parser.send(piece)
             except (ijson.JSONError, ArithmeticError):
                 break
             events.clear()
@@ -60,7 +61,7 @@ def _failing_line(path: Path) -> int:
 
 
 def _json_lines(path: Path) -> Iterator[Row]:
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(text_lines(path), 1):
         if line.isspace():
             continue
         try:
@@ -88,8 +89,7 @@ def _keyed(path: Path) -> Iterator[Row]:
 
 def _first_line(path: Path) -> dict[str, Any]:
     """The first line's fields, if it is a whole object."""
-    with open_text(path) as text:
-        first_line = text.read(2**22).lstrip().partition("\n")[0]
+    first_line = read_start(path, 2**22).partition("\n")[0]
     try:
         value = json.loads(first_line, strict=False)
     except (ValueError, RecursionError):
@@ -101,7 +101,7 @@ def json_rows(path: Path) -> Iterator[Row]:
     first = _first_line(path)
     if any(canonical(name) in QUESTION_FIELDS and not isinstance(first[name], list) for name in first):
         return _json_lines(path)
-    named_as_lines = content_suffix(path) in (".jsonl", ".ndjson")
+    named_as_lines = plain_name(path).suffix in (".jsonl", ".ndjson")
     depth = 0
     with closing(stream_json(path, ijson.parse)) as events:
         for prefix, event, value in events:

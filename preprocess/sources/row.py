@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import reprlib
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 from fid_kg.errors import UserError
+from fid_kg.graph.formats.files import shorten
 
 QUESTION_FIELDS = ("question", "questions", "query", "questiontext", "questionstem")
 
@@ -23,8 +25,7 @@ def canonical(name: str) -> str:
 
 
 def brief(value: Any) -> str:
-    text = repr(value)
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    return shorten(value) if isinstance(value, str) else reprlib.repr(value)
 
 
 @dataclass(slots=True)

@@ -10,18 +10,17 @@ from typing import Any
 import pyarrow as pa
 
 from fid_kg.config.questions import QuestionsConfig
-from fid_kg.errors import UserError, did_you_mean
+from fid_kg.errors import UserError
 from fid_kg.folders import fingerprint_files, kind_of
-from preprocess.sources.files import content_suffix, open_text
+from fid_kg.graph.formats.files import format_by_name, list_files
+from preprocess.sources.files import read_start
 from preprocess.sources.json_rows import json_rows
 from preprocess.sources.row import Row
 from preprocess.sources.table_rows import table_reader
 from preprocess.splits import pick_split
 
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz")
 _SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods")
+_SAVED_MARKERS = ("state.json", "dataset_dict.json")  # of a folder that `datasets` saved
 
 
 @dataclass(frozen=True)
@@ -39,22 +38,16 @@ class Source:
 
 def open_source(name: str | Path, config: QuestionsConfig) -> Source:
     path = Path(name)
-    if path.is_file():
+    if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
+        raise UserError(f"{path} is a spreadsheet. Save the sheet as CSV in UTF-8.")
+    if path.is_dir():
+        if kind_of(path) or not _is_saved_data_set(path):
+            raise UserError(f"{path} is a folder. Name a file of questions.")
+    elif path.exists() or not _may_name_a_data_set(str(name)):
+        files = list_files([path])
         if config.subset:
             raise UserError(f"--subset is for Hugging Face data sets, but {path} is a file.")
-        return Source(str(name), path, _file_reader(path, config), partial(fingerprint_files, [path]))
-    if path.is_dir():
-        if kind_of(path) or not any(
-            (path / n).exists() for n in ("state.json", "dataset_dict.json", "README.md")
-        ):
-            raise UserError(f"{path} is a folder. Name a file of questions.")
-    elif path.exists():
-        raise UserError(
-            f"{path} is a pipe or device, but questions are read more than once. Save them to a file."
-        )
-    elif not _may_name_a_data_set(str(name)):
-        siblings = [entry.name for entry in path.parent.glob("*")]
-        raise UserError(f"{path} does not exist.{did_you_mean(path.name, siblings)}")
+        return Source(str(name), path, _file_reader(path, config), partial(fingerprint_files, files))
     data_set = _load_data_set(str(name), config)
 
     def read() -> Iterator[Row]:
@@ -63,27 +56,25 @@ def open_source(name: str | Path, config: QuestionsConfig) -> Source:
     return Source(str(name), None, read, lambda: data_set._fingerprint)
 
 
+def _is_saved_data_set(folder: Path) -> bool:
+    return any((folder / marker).exists() for marker in _SAVED_MARKERS)
+
+
 def _may_name_a_data_set(name: str) -> bool:
-    is_file_name = content_suffix(Path(name)) in (*_JSON_SUFFIXES, *_TABLE_SUFFIXES, ".parquet")
-    return (
-        bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not is_file_name and not Path(name).parent.is_dir()
-    )
+    looks_local = format_by_name(Path(name)) or Path(name).parent.is_dir()
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not looks_local
 
 
 def _file_reader(path: Path, config: QuestionsConfig) -> Callable[[], Iterator[Row]]:
-    suffix = content_suffix(path)
-    if suffix in _ARCHIVE_SUFFIXES:
+    container = format_by_name(path)
+    if container == "archive":
         raise UserError(f"{path} is an archive. Unpack it, and name one of its question files.")
-    if suffix in _SPREADSHEET_SUFFIXES:
-        raise UserError(f"{path} is a spreadsheet. Save the sheet as CSV in UTF-8.")
-    if suffix == ".parquet":
+    if container == "parquet":
         return partial(_parquet_rows, path)
-    with open_text(path) as text:
-        start = text.read(2**16).lstrip()
-    if not start:
+    if not (start := read_start(path, 2**16)):
         raise UserError(f"{path} is empty.")
     # A MetaQA line may also start with a bracket.
-    if suffix in _JSON_SUFFIXES or re.match(r'\{\s*"|\[\s*[{\]]', start):
+    if container == "json" or re.match(r'\{\s*"|\[\s*[{\]]', start):
         return partial(json_rows, path)
     return table_reader(path, config.format)
 
@@ -103,7 +94,7 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
 def _load_data_set(name: str, config: QuestionsConfig) -> Any:
     import datasets
 
-    is_saved = any(Path(name, marker).exists() for marker in ("state.json", "dataset_dict.json"))
+    is_saved = _is_saved_data_set(Path(name))
     try:
         loaded = datasets.load_from_disk(name) if is_saved else datasets.load_dataset(name, config.subset)
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:

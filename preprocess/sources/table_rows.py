@@ -9,8 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from fid_kg.errors import UserError
+from fid_kg.graph.formats.files import LONGEST_ROW, plain_name
 from fid_kg.progress import note
-from preprocess.sources.files import MAX_LINE_CHARACTERS, content_suffix, read_lines
+from preprocess.sources.files import text_lines
 from preprocess.sources.row import QUESTION_FIELDS, Row, brief, canonical, is_list
 
 _SEPARATORS = "\t,;|"
@@ -65,7 +66,7 @@ def _header(line: str, position: int) -> _Layout | None:
 
 
 def _find_layout(path: Path, format: str | None) -> _Layout:
-    head = list(islice(read_lines(path), _LINES_SEARCHED_FOR_HEADER))
+    head = list(islice(text_lines(path), _LINES_SEARCHED_FOR_HEADER))
     lone_column = None  # a lone "Questions" may be the title of a table whose header is still to come
     for position, line in enumerate(head):
         for separator in _SEPARATORS:
@@ -81,7 +82,7 @@ def _find_layout(path: Path, format: str | None) -> _Layout:
         return lone_column
     if format in _HEADERLESS_COLUMNS:
         return _Layout("\t", _HEADERLESS_COLUMNS[format])
-    if content_suffix(path) == ".txt" and not re.search(r"[\t|]", "".join(head)):
+    if plain_name(path).suffix == ".txt" and not re.search(r"[\t|]", "".join(head)):
         return _Layout("\t", ("question",))
     first = next((line.strip() for line in head if line.strip()), "")
     problem = f"has no column named `question`; it starts with {brief(first)}."
@@ -91,7 +92,7 @@ def _find_layout(path: Path, format: str | None) -> _Layout:
 def _cells(path: Path, layout: _Layout, *, quoted: bool) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with the line on which it starts."""
     reader = csv.reader(
-        islice(read_lines(path), layout.skipped_lines, None),
+        islice(text_lines(path), layout.skipped_lines, None),
         delimiter=layout.separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
@@ -142,9 +143,9 @@ def _is_quoted(path: Path, layout: _Layout) -> bool:
 
 
 def table_reader(path: Path, format: str | None) -> Callable[[], Iterator[Row]]:
-    csv.field_size_limit(MAX_LINE_CHARACTERS)
+    csv.field_size_limit(LONGEST_ROW)
     layout = _find_layout(path, format)
-    if title := " ".join("".join(islice(read_lines(path), layout.title_lines)).split()):
+    if title := " ".join("".join(islice(text_lines(path), layout.title_lines)).split()):
         note(f"{path}: skipped the text above the table: {brief(title)}")
     return partial(_rows, path, layout, quoted=_is_quoted(path, layout))
 

@@ -247,3 +247,14 @@ def test_an_option_that_cannot_apply_is_refused(write, options):
     path = write("q.jsonl", [{"question": "q"}])
     with pytest.raises(UserError, match=f"--{next(iter(options)).replace('_', '-')}"):
         read(path, **options)
+
+
+def test_passages_and_entities_added_to_any_data_set_are_kept(write):
+    choices = [{"label": "A", "text": "bank"}]
+    row = {"question": {"stem": "Where?", "choices": choices}, "passages": ["Here."], "entities": ["door"]}
+    [(question, _)] = read(write("q.jsonl", [row]))
+    assert (question.passages[0].text, question.entities[0].id, question.choices) == (
+        "Here.",
+        "door",
+        ("bank",),
+    )

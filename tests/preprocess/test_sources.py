@@ -147,6 +147,7 @@ def test_a_text_file_holds_a_question_on_each_line(write):
         ("q.jsonl", '{"question": "a", "graph": [["b", "c"]]}\n', "line 1: `graph` must list"),
         ("q.jsonl", LINES + '{"question": ' + "[" * 100_000, "line 4: is not valid JSON"),
         ("q.json", "[" * 2000, "nests"),
+        ("q.jsonl", '{"question": "a", "choices": ["b", "c"], "answer": 1}', "line 1: .* is not a choice"),
         ("q.json", "[]", "holds no questions"),
         ("q.csv", "\n", "is empty"),
         ("q.csv", "question,answer\nWho, me?,you\n", "line 2: has 3 values"),
