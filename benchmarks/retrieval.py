@@ -1,4 +1,4 @@
-"""Retrieval quality and time: `python -m benchmarks.retrieval DATA_FOLDER [--retriever RUN]`."""
+"""Retrieval quality and time: `python -m benchmarks.retrieval DATA_FOLDER`."""
 
 import argparse
 import json
@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fid_kg.config.retrieval import RetrievalConfig
+from fid_kg.config.retrieval import RetrievalConfig, RetrieverTrainingConfig
 from fid_kg.index.build import build_index
 from fid_kg.index.index import Index
-from fid_kg.records import Entity, Example, Question
+from fid_kg.records import Entity, Example, Gold, Question
 from fid_kg.retrieval.examples import ExampleBuilder
 
 Row = tuple[Question, tuple[str, ...]]
@@ -123,29 +123,53 @@ def measure(builder: ExampleBuilder, rows: Sequence[Row]) -> list[float]:
     return [*np.mean(scores, axis=0), 1000 * float(np.median(seconds)), rate]
 
 
+def training_rows(data: Path, task: Task) -> list[Row]:
+    """One MetaQA model serves all three hops."""
+    if task.name.startswith("metaqa"):
+        return [row for hops in (1, 2, 3) for row in read_rows(data / f"metaqa/{hops}hop-train.jsonl")]
+    if task.name.startswith("pql"):
+        return path_questions(data / f"graphqa/PQL-{task.name[-1]}H.txt", "train")
+    return read_rows(data / "open-qa/webq-train.jsonl") if task.name == "webq" else []
+
+
+def train(index: Index, rows: Sequence[Row], out: Path, steps: int) -> None:
+    from fid_kg.training.retriever import train_retriever
+
+    started = time.process_time()
+    pairs = [(question, Gold(answers)) for question, answers in rows]
+    train_retriever(index, pairs, out, training=RetrieverTrainingConfig(max_steps=steps))
+    print(f"trained in {time.process_time() - started:.0f} s of CPU time")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="test", choices=["dev", "test"])
     parser.add_argument("--limit", type=int, default=1000)
     parser.add_argument("--tasks", nargs="+", default=[""], help="prefixes, such as metaqa or pql-2")
-    parser.add_argument("--methods", nargs="*", default=["auto", "expand", "khop", "pcst"])
-    parser.add_argument("--retriever", type=Path, help="a run of train-retriever")
+    parser.add_argument("--methods", nargs="*", default=["learned", "auto", "expand", "khop", "pcst"])
+    parser.add_argument("--max-steps", type=int, default=RetrieverTrainingConfig().max_steps)
     options = parser.parse_args()
-    configs = {method: RetrievalConfig(method=method, n_passages=0) for method in options.methods}
-    if options.retriever:
-        configs["learned"] = RetrievalConfig(retriever=options.retriever, n_passages=0)
     print(f"{'task':10}{'method':9}{'n':>5}", *(f"{name:>11}" for name in COLUMNS))
     with tempfile.TemporaryDirectory() as scratch:
         for task in tasks(options.data, options.split):
             if not task.name.startswith(tuple(options.tasks)):
                 continue
-            if not (folder := Path(scratch) / task.graph.name).exists():
-                build_index([task.graph], folder)
+            folder, run = (Path(scratch) / f"{task.graph.name}.{kind}" for kind in ("index", "retriever"))
+            index = Index.open(folder) if folder.exists() else build_index([task.graph], folder)
             rows = random.Random(0).sample(task.rows, min(options.limit, len(task.rows)))
-            for name, config in configs.items():
-                figures = measure(ExampleBuilder(Index.open(folder), config), rows)
-                print(f"{task.name:10}{name:9}{len(rows):5}", *(f"{x:11.1f}" for x in figures), flush=True)
+            for method in options.methods:
+                if method == "learned":
+                    known = training_rows(options.data, task)
+                    if not known or (task.name, options.split) == ("webq", "dev"):  # its dev is its train
+                        continue
+                    if not run.exists():
+                        train(index, known, run, options.max_steps)
+                config = (
+                    RetrievalConfig(retriever=run) if method == "learned" else RetrievalConfig(method=method)
+                )
+                figures = measure(ExampleBuilder(index, replace(config, n_passages=0)), rows)
+                print(f"{task.name:10}{method:9}{len(rows):5}", *(f"{x:11.1f}" for x in figures), flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from fid_kg.records import Entity, Example, Passage, Question, Subgraph
 from fid_kg.retrieval.facts import FactRetriever
 from fid_kg.retrieval.own_graph import join, own_entities, own_seeds, restore, view_of
 from fid_kg.retrieval.seeds import Seed, seeds_of
+from fid_kg.retrieval.wording import content_words
 
 if TYPE_CHECKING:
     from fid_kg.retrieval.linking import QuestionLinker
@@ -68,6 +69,10 @@ class ExampleBuilder:
                 if question.graph is None
                 for needed in self._retriever.texts_needed(question.text, seeds)
             )
+        if self.config.max_facts:
+            self._embedder.embed_ahead(
+                word for q in questions if q.graph and q.graph.edges for word in content_words(q.text)
+            )
         examples = []
         for question, (entities, seeds), passages in zip(
             questions, linked, self._passages(questions), strict=True
@@ -109,11 +114,10 @@ class ExampleBuilder:
     ) -> tuple[tuple[Entity, ...], Subgraph]:
         max_facts, seeds = self.config.max_facts, own_seeds(question, graph)
         whole = len(graph.edges) <= max_facts
-        # A graph that is kept whole needs only scores, which `auto` gives to every fact.
-        config = replace(self.config, method="auto") if whole else self.config
+        # A graph that is kept whole needs only an order.
+        config = replace(self.config, method="auto", hops=2) if whole else self.config
         retriever = FactRetriever(view_of(graph), self._embedder, config, model=self._model)
-        found = retriever.retrieve(question.text, seeds, fill=True)
-        subgraph = restore(found, graph, whole)
+        subgraph = restore(retriever.retrieve(question.text, seeds, by_labels=not whole), graph, whole)
         if self.index is not None and self.index.graph.num_facts:
             by_relevance = sorted(subgraph.nodes, key=lambda node: (not node.linked, -node.score))
             names = self._link_names([node.label for node in by_relevance[:8]])

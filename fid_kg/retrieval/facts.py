@@ -13,9 +13,11 @@ from fid_kg.records import Subgraph
 from fid_kg.retrieval.auto import WordMatcher
 from fid_kg.retrieval.neighbourhood import neighbourhood
 from fid_kg.retrieval.nodes import NodeSearch
-from fid_kg.retrieval.relations import RelationNames
+from fid_kg.retrieval.relations import RelationNames, word_vectors
 from fid_kg.retrieval.seeds import Seed
 from fid_kg.retrieval.selection import Evidence
+from fid_kg.retrieval.walk import top
+from fid_kg.retrieval.wording import read_wording, words_of
 
 if TYPE_CHECKING:
     from fid_kg.retrieval.chain_model import ChainModel
@@ -23,8 +25,9 @@ if TYPE_CHECKING:
 
 GUESS = 0.2  # the highest score of a fact that no linked entity leads to
 _NEAREST = 3
+_MAX_DESCRIBED, _DESCRIBES = 128, 0.3
 _HEDGE, _LEARNED_HEDGE = 0.5, 0.8
-_RELEVANT = 0.3  # the score from which readers write a fact out
+RELEVANT = 0.3  # the score from which readers write a fact out
 _WHOLE_GRAPH, _TREE_FACTS = 10_000, 4096  # pcst takes a small graph whole, and a neighbourhood of a large one
 
 
@@ -66,12 +69,15 @@ class FactRetriever:
             return learned + WordMatcher.texts_needed(text, seeds)
         return [] if self._config.method == ("khop" if seeds else "expand") else [text]
 
-    def retrieve(self, text: str, seeds: Sequence[Seed], *, fill: bool = False) -> Subgraph:
-        """With `fill`, facts about the nearest entities take up what the seeds leave of the budget."""
+    def retrieve(self, text: str, seeds: Sequence[Seed], *, by_labels: bool = False) -> Subgraph:
+        """With `by_labels`, auto also reads the labels of nodes, which only a small graph can afford."""
         config = self._config
         evidence = Evidence(self._graph, seeds, config.max_facts)
         if not self._graph.num_facts or not config.max_facts:
             return evidence.subgraph()
+        by_labels = by_labels and config.method == "auto"
+        if by_labels and seeds:
+            self._add_described(evidence, text)
         if config.method == "khop":
             self._add_neighbourhood(evidence, text)
         elif config.method == "pcst":
@@ -82,9 +88,24 @@ class FactRetriever:
             if self._model is not None:
                 chains = self._search.chains(text, seeds, self._width, chains)
             evidence.add_chains(chains, _HEDGE if self._model is None else _LEARNED_HEDGE)
-        if config.method == "auto" and evidence.room and (fill or not seeds):
-            self._add_nearest(evidence, text, evidence.room if fill else _NEAREST)
+        if config.method == "auto" and evidence.room and (by_labels or not seeds):
+            self._add_nearest(evidence, text, evidence.room if by_labels else _NEAREST)
         return evidence.subgraph()
+
+    def _add_described(self, evidence: Evidence, text: str) -> None:
+        """Facts whose far end is like a word of the question: `blue` for "color", `penguin` for "animal"."""
+        seeds = evidence.seeds
+        around = neighbourhood(self._graph, np.array([seed.entity for seed in seeds]), 1, _MAX_DESCRIBED)
+        mentioned = {word for seed in seeds for word in words_of(text[seed.start : seed.end])}
+        words = [word for word in read_wording(text, -1, -1).meanings if word not in mentioned]
+        if not words:
+            return
+        labels = word_vectors(self._embedder, [self._graph.label(end) for end in around.target.tolist()])
+        likeness = (labels @ word_vectors(self._embedder, words).T).max(1)
+        for edge in top(likeness, evidence.max_facts // 3).tolist():
+            if likeness[edge] > _DESCRIBES:
+                step = (int(around.source[edge]), int(around.slot[edge]), int(around.target[edge]))
+                evidence.add((step,), min(2 * likeness[edge], 1))
 
     def _add_nearest(self, evidence: Evidence, text: str, count: int) -> None:
         entities, cosines = self._nodes.nearest(text, count)
@@ -112,7 +133,7 @@ class FactRetriever:
         starts, ceiling = self._starts(evidence, text)
         around = neighbourhood(self._graph, starts, self._config.hops or 2, evidence.max_facts)
         for *step, hop in zip(*(column.tolist() for column in around), strict=True):
-            evidence.add((tuple(step),), ceiling * (_RELEVANT + 0.2 / (hop + 1)))
+            evidence.add((tuple(step),), ceiling * (RELEVANT + 0.2 / (hop + 1)))
 
     def _add_tree(self, evidence: Evidence, text: str) -> None:
         from fid_kg.retrieval.pcst import retrieve_tree
@@ -136,4 +157,4 @@ class FactRetriever:
             *retrieve_tree(edges, around.slot >> 1, similarity, by_relation, config), strict=True
         ):
             step = (int(around.source[edge]), int(around.slot[edge]), int(around.target[edge]))
-            evidence.add((step,), ceiling * (_RELEVANT + 0.6 * worth), answer=int(entities[outer]))
+            evidence.add((step,), ceiling * (RELEVANT + 0.6 * worth), answer=int(entities[outer]))

@@ -6,6 +6,7 @@ from functools import lru_cache
 from fid_kg.graph.build import graph_from_triples
 from fid_kg.graph.view import GraphView
 from fid_kg.records import Edge, Entity, Question, Subgraph
+from fid_kg.retrieval.facts import RELEVANT
 from fid_kg.retrieval.seeds import Seed, find_name, seeds_by_name
 
 _MAX_SEEDS = 16
@@ -44,17 +45,21 @@ def own_entities(graph: Subgraph, seeds: list[Seed]) -> tuple[Entity, ...]:
 
 
 def restore(found: Subgraph, graph: Subgraph, whole: bool) -> Subgraph:
-    """Give what was found in `view_of(graph)` the user's ids; with `whole`, put the rest behind it."""
+    """Give what was found in `view_of(graph)` the user's ids; with `whole`, put the rest behind it.
+
+    The user chose these facts for this question, so even the least of them scores as relevant.
+    """
+    edges = [replace(e, score=round(RELEVANT + (1 - RELEVANT) * e.score, 4)) for e in found.edges]
     positions = [int(node.id) for node in found.nodes]
     if not whole:
         nodes = [replace(n, id=graph.nodes[at].id) for n, at in zip(found.nodes, positions, strict=True)]
-        return Subgraph(tuple(nodes), found.edges)
+        return Subgraph(tuple(nodes), tuple(edges))
     nodes = list(graph.nodes)
     for node, at in zip(found.nodes, positions, strict=True):
         nodes[at] = replace(node, id=nodes[at].id)
-    scores = {(positions[e.head], e.relation, positions[e.tail]): e.score for e in found.edges}
+    scores = {(positions[e.head], e.relation, positions[e.tail]): e.score for e in edges}
     for edge in graph.edges:
-        scores.setdefault((edge.head, edge.relation, edge.tail), 0.0)
+        scores.setdefault((edge.head, edge.relation, edge.tail), RELEVANT)
     return Subgraph(tuple(nodes), tuple(Edge(*fact, score) for fact, score in scores.items()))
 
 

@@ -14,7 +14,7 @@ Triple = tuple[int, int, int]  # head, relation, tail
 
 _FURTHER_END = 0.4  # what a chain's second end is worth beside its first; later ends are worth less again
 _NAMED_END = 0.9
-_MAX_MEETINGS = 64
+_MAX_BESIDE, _MAX_SEARCHES = 1024, 32
 
 
 def triple_of(step: Step) -> Triple:
@@ -30,6 +30,7 @@ class Evidence:
         self._facts: set[Triple] = set()
         self._paths: list[tuple[float, Path]] = []
         self._beliefs: dict[int, float] = {}
+        self._beside: dict[int, tuple[dict[int, int], bool]] = {}
 
     @property
     def room(self) -> int:
@@ -84,13 +85,14 @@ class Evidence:
             if other.is_choice:
                 support += other.score * (ends == other.entity)
                 continue
-            for position, slot in _edges_to(self.graph, other.entity, ends):
-                step = (other.entity, slot, int(ends[position]))
-                if all(other.entity not in (source, target) for source, _, target in paths[position]):
-                    joins.setdefault(position, []).append(step)
+            for position, path in enumerate(paths):
+                slot = self._slot_between(other.entity, path[-1][2], position < _MAX_SEARCHES)
+                if slot is not None and all(other.entity not in step[::2] for step in path):
+                    joins.setdefault(position, []).append((other.entity, slot, path[-1][2]))
                     support[position] += other.score
         # An end that the question names is seldom its answer, but "did A direct B?" needs that path kept.
-        is_other = np.isin(ends, [other.entity for other in others if not other.is_choice])
+        named = {other.entity for other in others if not other.is_choice}
+        is_other = np.array([path[-1][2] in named for path in paths])
         scores = chain.score * (1 - 0.5 * np.minimum(support.max() - support, 1))
         scores[is_other | (ends == paths[0][0][0])] *= _NAMED_END
         found = []
@@ -99,6 +101,18 @@ class Evidence:
             path = joined if len(joined) <= self.max_facts else paths[position]
             found.append((path, float(scores[position]), int(ends[position])))
         return found
+
+    def _slot_between(self, seed: int, target: int, search: bool) -> int | None:
+        """A hub's lesser neighbours are not listed, and are found only with `search`, from their side."""
+        if seed not in self._beside:
+            slots = self.graph.slots([seed])
+            row, neighbour = self.graph.follow(slots, _MAX_BESIDE)
+            listed = dict(zip(neighbour.tolist(), slots.slot[row].tolist(), strict=True))
+            self._beside[seed] = listed, len(row) < slots.size.sum()
+        listed, is_hub = self._beside[seed]
+        if target in listed or not (is_hub and search):
+            return listed.get(target)
+        return next((slot ^ 1 for slot in self.graph.slots_between(target, seed)), None)
 
     def subgraph(self) -> Subgraph:
         graph = self.graph
@@ -117,17 +131,3 @@ class Evidence:
             for e, position in positions.items()
         )
         return Subgraph(nodes, tuple(edges.values()))
-
-
-def _edges_to(graph: GraphView, entity: int, targets: np.ndarray) -> list[tuple[int, int]]:
-    """The position of each target that the entity has a fact with, and the slot of one such fact."""
-    slots = graph.slots([entity])
-    cap = 2048
-    row, neighbour = graph.follow(slots, cap)
-    _, positions, found = np.intersect1d(targets, neighbour, return_indices=True)
-    edges = dict(zip(positions.tolist(), slots.slot[row[found]].tolist(), strict=True))
-    if slots.size.max(initial=0) > cap:  # a hub: look from the other side
-        for position, target in enumerate(targets[:_MAX_MEETINGS].tolist()):
-            if position not in edges and (between := graph.slots_between(target, entity)):
-                edges[position] = between[0] ^ 1
-    return list(edges.items())

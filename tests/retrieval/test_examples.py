@@ -57,6 +57,11 @@ def test_two_entities_narrow_the_answer(builder):
     assert {relation for _, relation, _ in triples(example)[:2]} == {"written_by", "published_by"}
 
 
+def test_a_hub_is_met_from_the_other_side(builder, monkeypatch):
+    monkeypatch.setattr("fid_kg.retrieval.selection._MAX_BESIDE", 1)
+    test_two_entities_narrow_the_answer(builder)
+
+
 def test_the_fact_between_two_entities_survives_a_small_budget(builder):
     [genre] = traverse("Book 9", "has_genre")
     [example] = builder(max_facts=1).build([about("Is {} the genre of {}?", genre, "Book 9")])
@@ -122,6 +127,13 @@ def test_a_small_own_graph_is_kept_whole_with_namesakes_apart(builder):
     assert (
         {entity.id for entity in example.entities} == {n.id for n in found.nodes if n.linked} == {"n0", "n1"}
     )
+
+
+def test_a_word_of_the_question_finds_a_node_of_its_kind_in_an_own_graph(builder):
+    labels = ["bicycle", "large", "metal", "blue", "parked", "old"]
+    graph = Subgraph(tuple(Node(name, name) for name in labels), tuple(Edge(0, "is", n) for n in range(1, 6)))
+    [example] = builder(None, max_facts=3).build([Question("What color is the bicycle?", graph=graph)])
+    assert best_nodes(example) == {"blue"}
 
 
 @pytest.mark.parametrize("method", METHODS)
