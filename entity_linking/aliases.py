@@ -6,9 +6,13 @@ number in the low ones. Signatures can collide, so callers check the names that 
 """
 
 import json
-from collections.abc import Iterable, Iterator
+import mmap
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -35,6 +39,7 @@ LONGEST_NAME = 400  # bytes; anything longer is a text, which no question quotes
 _LONGEST_PART = 5  # words
 _NAMES_AT_ONCE = 20_000
 _SAMPLED_NAMES = 3000
+_LARGEST_MAPPED_TEXT = 100_000_000  # bytes
 _NEAR_TABLES = tuple(f"near{hole}" for hole in range(HOLES))
 _TABLES = ("whole", "parts", *_NEAR_TABLES)
 _COLUMNS = {"entities": np.int32, "sizes": np.uint16, "is_label": np.bool_}
@@ -132,20 +137,31 @@ def _write_names(folder: Path, spill: Path) -> NDArray[np.uint32]:
     return numbers
 
 
+def _reader(path: Path) -> Callable[[int, int], bytes]:
+    """A large file is read piece by piece: a map would soon bring all of it into memory."""
+    if path.stat().st_size > _LARGEST_MAPPED_TEXT and hasattr(os, "pread"):
+        descriptor = os.open(path, os.O_RDONLY)
+        read = partial(os.pread, descriptor)
+        weakref.finalize(read, os.close, descriptor)
+        return read
+    with path.open("rb") as file:
+        text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""
+    return lambda size, offset: text[offset : offset + size]
+
+
 @dataclass(frozen=True)
 class AliasIndex:
     """Look-ups take many keys at once and return pairs: the key's position, and a name's number."""
 
     _arrays: dict[str, np.ndarray]
-    _text: memoryview
+    _read: Callable[[int, int], bytes]  # takes a size and an offset in the names' text
 
     @classmethod
     def open(cls, folder: str | Path) -> "AliasIndex":
         folder = Path(folder)
         names = (*_COLUMNS, *_TABLES, "starts", "openings", "opening_names")
         arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names}
-        text = np.memmap(folder / "names.bin", mode="r").data if len(arrays["starts"]) else memoryview(b"")
-        return cls(arrays, text)
+        return cls(arrays, _reader(folder / "names.bin"))
 
     def __len__(self) -> int:
         return len(self._arrays["starts"])
@@ -158,14 +174,14 @@ class AliasIndex:
 
     def spellings(self, names: Ints) -> list[str]:
         starts, sizes = self._arrays["starts"][names].tolist(), self._arrays["sizes"][names].tolist()
-        return [str(self._text[at : at + size], "utf-8") for at, size in zip(starts, sizes, strict=True)]
+        return [name.decode() for name in map(self._read, sizes, starts)]
 
     def sample_labels(self) -> list[str]:
         """Labels from across the index. They show how the graph spells its names."""
         names = np.arange(0, len(self), len(self) // _SAMPLED_NAMES + 1)
         return self.spellings(names[self.is_label(names)])
 
-    def whole(self, text: KeyText, starts: Ints, ends: Ints, cap: int) -> tuple[Ints, Ints]:
+    def whole(self, text: KeyText, starts: Ints, ends: Ints, cap: int | Ints) -> tuple[Ints, Ints]:
         """The first `cap` names that have each key."""
         return self._probe("whole", text.whole(starts, ends), cap)
 
@@ -195,11 +211,11 @@ class AliasIndex:
         ]
         return np.sort(np.partition(names, cap)[:cap] if len(names) > cap else names).astype(np.int64)
 
-    def _probe(self, table: str, signatures: Hashes, cap: int) -> tuple[Ints, Ints]:
+    def _probe(self, table: str, signatures: Hashes, cap: int | Ints) -> tuple[Ints, Ints]:
         values, low_bits = self._arrays[table], np.uint64(2 ** len(self).bit_length() - 1)
         order = signatures.argsort()  # sorted probes share their way through the table
-        signatures = signatures[order]
+        signatures, caps = signatures[order], np.broadcast_to(cap, len(order))[order]
         first = values.searchsorted(signatures & ~low_bits)
         last = values.searchsorted(signatures | low_bits, "right")
-        which, positions = ranges(first, np.minimum(last - first, cap))
+        which, positions = ranges(first, np.minimum(last - first, caps))
         return order[which], (values[positions] & low_bits).astype(np.int64)

@@ -1,6 +1,7 @@
 """Every span of words that could name an entity: exactly, inflected, in part, or with a typo."""
 
 import re
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -10,14 +11,14 @@ from rapidfuzz.process import cpdist
 
 from entity_linking.aliases import AliasIndex
 from entity_linking.inflection import plural
-from entity_linking.normalise import SEPARATOR, fold
+from entity_linking.normalise import SEPARATOR, fold, words_of
 from entity_linking.signatures import Ints, KeyText, ranges
 from entity_linking.words import Words
 
 LONGEST_MENTION = 24  # words
 _LONGEST_GUESS = 12  # words of a misspelt mention
 _LONGEST_VARIANT = 6  # words of an inflected or partial one
-_NAMESAKES, _PARTS, _NEAR = 48, 6, 12  # names taken from each look-up
+_NAMESAKES, _PLAIN_NAMESAKES, _PARTS, _NEAR = 48, 6, 6, 12  # names taken from each look-up
 _TWO_TYPOS_FROM = 14  # letters
 _RARE = 3.3  # Zipf frequency
 _NUMBERING = re.compile(r"\d+")
@@ -75,10 +76,17 @@ class _Search:
         self.telling = traits["capital"] | (traits["stop"] == 0) & (traits["asked"] < 0.45)
 
     def exact(self, first: Ints, last: Ints) -> Candidates:
-        span, names = self.aliases.whole(*self._pieces(first, last), _NAMESAKES)
+        words = self.words
+        # In a large graph every common phrase has dozens of bearers, of which only the first matter.
+        caps = np.where(words.total(self.telling, first, last) > 0, _NAMESAKES, _PLAIN_NAMESAKES)
+        span, names = self.aliases.whole(*self._pieces(first, last), caps)
         found = _candidates(first[span], last[span], names, Match.EXACT)
         keys = zip(self._mention_keys(found.first, found.last), self._name_keys(names), strict=True)
-        return found.take(np.array([mention == name for mention, name in keys], bool))
+        true = np.array([mention == name for mention, name in keys], bool)
+        has_digits = words.traits["numeric"] + words.traits["code"]
+        numbered = np.flatnonzero(words.total(has_digits, found.first, found.last))
+        true[numbered] &= self._check(found.take(numbered), _has_same_numbers)
+        return found.take(true)
 
     def inflected(self, first: Ints, last: Ints) -> Candidates:
         words = self.words
@@ -99,7 +107,7 @@ class _Search:
             "".join(bases[a : b + 1])
             for a, b in zip(first[inner].tolist(), last[inner].tolist(), strict=True)
         ]
-        which, names = self.aliases.whole(*KeyText.of(keys), _NAMESAKES)
+        which, names = self.aliases.whole(*KeyText.of(keys), _PLAIN_NAMESAKES)
         true = np.array(
             [keys[i] == key for i, key in zip(which.tolist(), self._name_keys(names), strict=True)], bool
         )
@@ -129,10 +137,14 @@ class _Search:
         distance = cpdist(mentions, keys, scorer=OSA.distance, score_cutoff=2)
         allowed = 1 + (words.key_end[found.last] - words.key_start[found.first] >= _TWO_TYPOS_FROM)
         found = found.take((distance > 0) & (distance <= allowed))
+        return found.take(self._check(found, _is_typo))
+
+    def _check(self, found: Candidates, test: Callable[[list[str], list[str]], bool]) -> np.ndarray:
+        """Compare each mention's words with its name's."""
         spans = zip(
             found.first.tolist(), found.last.tolist(), self.aliases.spellings(found.name), strict=True
         )
-        return found.take(np.array([_is_typo(words.keys[a : b + 1], name) for a, b, name in spans], bool))
+        return np.array([test(self.words.keys[a : b + 1], words_of(name)) for a, b, name in spans], bool)
 
     def _pieces(self, first: Ints, last: Ints) -> tuple[KeyText, Ints, Ints]:
         return self.words.key_text, self.words.key_start[first], self.words.key_end[last]
@@ -154,9 +166,14 @@ def _candidates(first: Ints, last: Ints, names: Ints, match: Match) -> Candidate
     return Candidates(first, last, names, np.full(len(names), int(match)))
 
 
-def _is_typo(mention: list[str], spelling: str) -> bool:
+def _has_same_numbers(mention: list[str], name: list[str]) -> bool:
+    """`3.5` is not `35`. Longer numbers are grouped at will."""
+    ours, theirs = (_NUMBERING.findall(" ".join(words)) for words in (mention, name))
+    return ours == theirs or len("".join(ours)) > 3
+
+
+def _is_typo(mention: list[str], name: list[str]) -> bool:
     """Another number or letter makes another thing: `SKU-0043`, `Henry VII`, `vitamin D`."""
-    name = fold(spelling).split()
     if _NUMBERING.findall("".join(mention)) != _NUMBERING.findall("".join(name)):
         return False
     if mention[:-1] == name or mention[1:] == name:  # the name itself, beside a short word

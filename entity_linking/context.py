@@ -77,9 +77,7 @@ class Context:
         columns = (rows.entity, low, rows.first, rows.last + 1, high)
         for entity, opening, first, after, closing in zip(*(c.tolist() for c in columns), strict=True):
             described = self._described(entity)
-            shared.append(
-                described and len(described.intersection(stems[opening:first] + stems[after:closing])) or 0
-            )
+            shared.append(len(described.intersection(stems[opening:first] + stems[after:closing])))
         return np.minimum(shared, 3) ** 0.5
 
     def _has_named_relation(self, words: Words, rows: Rows) -> np.ndarray:

@@ -17,9 +17,11 @@ from entity_linking.words import Words
 Features = dict[str, np.ndarray]
 
 _PUNCTUATION_AROUND = re.compile(r"([\W_]*).*?([\W_]*)", re.DOTALL)
+_CONTINUED = re.compile(r"[+#]+(?![\w+#])|(?<=\d)\.\d")  # "C" in "C#", "3" in "3.5"
 _QUALIFIER = re.compile(r"\s*[(,:]| - ")
 _NEIGHBOUR_TRAITS = (
     "capital", "usually_capitalised", "asked", "stop", "numeric", "asking", "article", "preposition",
+    "honorific",
 )  # fmt: skip
 
 
@@ -104,7 +106,9 @@ class Describer:
         uncapitalised = (features["capitals"] == 0) & (features["opening_capital"] == 0)
         features["lacks_capital"] = features["name_has_capital"] * uncapitalised
         features["lacks_capital_in_cased_text"] = features["lacks_capital"] * features["cased_text"]
-        return rows._replace(features=features)
+        ends = zip(words.text[rows.first].tolist(), rows.end.tolist(), strict=True)
+        is_whole = np.array([not _CONTINUED.match(words.texts[text], end) for text, end in ends], bool)
+        return rows._replace(features=features).take(is_whole)
 
     def _compare_names(self, words: Words, candidates: Candidates) -> Rows:
         first, last, name, match = candidates
@@ -231,16 +235,19 @@ def _neighbour_features(words: Words, first: Ints, last: Ints, names_relation: n
     for side, (word, step, gap) in sides.items():
         joined, word = unbroken[gap], word.clip(0, final)
         features[f"{side}_joined"] = joined
+        features[f"{side}_colon"] = np.append(traits["after_colon"], False)[gap]
         features[f"{side}_glued"] = joined * traits["glued"][gap.clip(0, final)]
         features[f"{side}_rarity"] = joined * (COMMONEST - traits["zipf"][word]) / 6
         features[f"{side}_names_relation"] = joined * names_relation[word]
         features |= {f"{side}_{trait}": joined * traits[trait][word] for trait in _NEIGHBOUR_TRAITS}
         # "Lord | of the Rings"
         connects = traits["article"] + traits["preposition"] > 0
-        bridged, beyond = np.zeros(len(first)), word
+        bridged, asked, beyond = np.zeros(len(first)), np.zeros(len(first)), word
         for distance in (1, 2):
             joined = joined & connects[beyond] & unbroken[(gap + step * distance).clip(0, final + 1)]
             beyond = (beyond + step).clip(0, final)
             bridged += joined * traits["capital"][beyond]
+            asked += joined * ~connects[beyond] * traits["asked"][beyond]
+        features[f"{side}_asked_beyond"] = asked
         features[f"{side}_capital_beyond"] = bridged > 0
     return features

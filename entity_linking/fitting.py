@@ -18,6 +18,10 @@ _PULL_OF_PHRASES = 0.4
 _SMALLEST_SHIFT = 0.05
 
 
+class NothingToLearn(ValueError):
+    pass
+
+
 def fit_network(
     start: Network,
     features: Sequence[Features],
@@ -28,7 +32,7 @@ def fit_network(
     phrases: sparse.csr_array | None = None,
     steps: int = 100,
 ) -> tuple[Network, np.ndarray]:
-    """Minimise the log loss plus a pull towards `start` (if anchored) or zero. Also fit the phrases' shifts."""
+    """Minimise the log loss plus a pull towards `start` (if anchored) or zero. Also fit phrases' shifts."""
     known = np.flatnonzero(labels != UNKNOWN)
     matrix = np.concatenate([as_matrix(batch, start.names) for batch in features])[known]
     labels = labels[known].astype(np.float32)
@@ -61,7 +65,7 @@ def fit_network(
     return unpack(result.x)
 
 
-def fit(linker: Linker, texts: Sequence[str], gold: Sequence[Collection[int]]) -> Weights:
+def fit(linker: Linker, texts: Sequence[str], gold: Sequence[Collection[int | None]]) -> Weights:
     """Adapt the linker's weights. The fewer the texts, the closer the result stays to them."""
     start = linker.weights
     batches = []
@@ -70,7 +74,7 @@ def fit(linker: Linker, texts: Sequence[str], gold: Sequence[Collection[int]]) -
         rows.features["label"] = labels
         batches.append((words, rows))
     if not any((rows.features["label"] == 1).any() for _, rows in batches):
-        raise ValueError("none of the gold entities is named in its question")
+        raise NothingToLearn("none of the gold entities is named in its question")
     first_look, _ = fit_network(start.first_look, *_stack(batches), pull=_PULL_TO_DEFAULTS, anchored=True)
 
     # A phrase that was ever right always gets a second look.
@@ -101,7 +105,9 @@ def _stack(batches: list[tuple[Words, Rows]]) -> tuple[list[Features], np.ndarra
     return features, np.concatenate([batch["label"] for batch in features])
 
 
-def _label(words: Words, rows: Rows, gold: Sequence[Collection[int]], logits: np.ndarray) -> np.ndarray:
+def _label(
+    words: Words, rows: Rows, gold: Sequence[Collection[int | None]], logits: np.ndarray
+) -> np.ndarray:
     """Gold entities come without spans: take each one's likeliest, and leave its others unjudged."""
     pairs = list(zip(words.text[rows.first].tolist(), rows.entity.tolist(), strict=True))
     labels, seen = np.zeros(len(pairs), np.int64), set()

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 import wordfreq
@@ -33,8 +33,9 @@ class Lexicon:
         self._frequencies = _frequencies(language)
         self._capitalised = _usage()["capitalised"] if language == "en" else {}
         self._asked = _usage()["asked"] if language == "en" else {}
+        self.zipf = lru_cache(maxsize=100_000)(self._zipf)
 
-    def zipf(self, word: str) -> float:
+    def _zipf(self, word: str) -> float:
         if word.isdecimal():  # the frequency lists pool numbers by their length
             return max(6.3 - 0.7 * len(word), 1.0)
         frequency = self._frequencies.get(word)

@@ -53,6 +53,7 @@ class Linker:
             if not len(rows.first):
                 continue
             logits = self.weights.in_context.logits(rows.features)
+            logits = np.where(_may_be_a_piece(rows), np.minimum(logits, 0), logits)
             scores = sigmoid(logits + self._shifts(words, rows, self.weights))
             if self.common_nouns and not self.weights.phrases:
                 scores = np.maximum(scores, concept_scores(rows))
@@ -67,12 +68,11 @@ class Linker:
         for start, end in zip(starts, [*starts[1:], len(texts)], strict=False):
             words = self._splitter.split(texts[start:end])
             found = find_candidates(words, self._aliases)
-            if len(found.name):
-                yield (
-                    start,
-                    words,
-                    self._describer.describe(words, found, self._context.names_relation(words)),
-                )
+            if not len(found.name):
+                continue
+            rows = self._describer.describe(words, found, self._context.names_relation(words))
+            if len(rows.first):
+                yield start, words, rows
 
     def in_context(self, words: Words, rows: Rows, weights: Weights) -> Rows:
         """The candidates that pass the first look, with the features that the second needs."""
@@ -100,6 +100,18 @@ class Linker:
             return np.zeros(len(rows.first))
         shift = weights.phrases.get
         return np.array([shift(key, 0.0) + shift(pair, 0.0) for key, pair in self.phrases(words, rows)])
+
+
+def _may_be_a_piece(rows: Rows) -> np.ndarray:
+    """One word of a capitalised run is at best an even bet: compare `Project Apollo` and `Still Water`."""
+    features = rows.features
+    continues = np.zeros(len(rows.first), bool)
+    for side, mention in (("previous", "mention_before"), ("next", "mention_after")):
+        is_explained = (
+            features[f"{side}_honorific"] + features[f"{side}_names_relation"] + features[mention] > 0.5
+        )
+        continues |= (features[f"{side}_capital"] > 0) & ~is_explained
+    return continues & features["one_word"] & features["first_capital"] & (features["code"] == 0)
 
 
 def _choose(words: Words, rows: Rows, scores: np.ndarray, min_score: float) -> Iterator[tuple[int, Link]]:

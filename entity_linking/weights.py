@@ -75,6 +75,11 @@ class Weights:
             raise ValueError("it does not hold a linker's weights") from error
         return weights
 
+    def check_features(self, current: "Weights") -> None:
+        for ours, known in ((self.first_look, current.first_look), (self.in_context, current.in_context)):
+            if not ours.names or not set(ours.names) <= set(known.names):
+                raise ValueError("it uses features that this release does not have")
+
     @classmethod
     def default(cls) -> "Weights":
         return cls.from_json(json.loads(files(__package__).joinpath("weights.json").read_bytes()))

@@ -17,6 +17,11 @@ from entity_linking.signatures import Ints, KeyText
 _ASKING = frozenset(["what", "which", "whose", "many", "same", "whats"])
 _ARTICLES = frozenset(["the", "a", "an"])
 _PREPOSITIONS = frozenset(["of", "in", "on", "for", "by", "with", "about", "from", "to", "at", "as", "than"])
+HONORIFICS = frozenset([
+    "mr", "mrs", "ms", "miss", "dr", "prof", "professor", "sir", "dame", "president", "senator", "governor",
+    "minister", "judge", "coach", "director", "actor", "actress", "author", "singer", "ceo",
+])  # fmt: skip
+COMPANY_FORMS = frozenset(["inc", "corp", "corporation", "ltd", "llc", "plc", "gmbh", "co", "company"])
 _CLITICS = frozenset(["'s", "’s", "'S", "’S"])
 _OPENING_QUOTES, _CLOSING_QUOTES = frozenset("\"“‘'[«`"), frozenset("\"”’']»`")
 
@@ -35,6 +40,7 @@ class Traits(NamedTuple):
     article: bool
     preposition: bool
     clitic: bool
+    honorific: bool  # stands beside a name without making it another
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,10 @@ class Words:
 def load_pipeline(pipeline: str) -> Any:
     import spacy  # slow, as it imports torch
 
-    return spacy.load(pipeline)
+    nlp = spacy.load(pipeline)
+    if not nlp.pipe_names:  # only trained components read a word's shape and the like
+        nlp.vocab.lex_attr_getters = {}
+    return nlp
 
 
 class Splitter:
@@ -81,6 +90,7 @@ class Splitter:
         self._pieces = lru_cache(maxsize=100_000)(self._cut)
 
     def split(self, texts: Sequence[str]) -> Words:
+        texts = [text.encode(errors="replace").decode() for text in texts]  # spaCy refuses lone surrogates
         rows, counts = [], []
         trained = bool(self._nlp.pipe_names)
         for doc in self._nlp.pipe(texts) if trained else map(self._nlp.tokenizer, texts):
@@ -126,6 +136,7 @@ class Splitter:
                 asking=key in _ASKING,
                 article=key in _ARTICLES,
                 preposition=key in _PREPOSITIONS,
+                honorific=key in HONORIFICS or key in COMPANY_FORMS,
                 clitic=is_stop and "'" in plain,
             )
             forms = () if is_stop else lexicon.base_forms(key, verbs=self._verbs)
@@ -152,10 +163,11 @@ def _gaps(
         before.append(_gap_kind(gap))
         after.append(texts[which][end : end + 1] in _CLOSING_QUOTES)
         previous, previous_end = which, end
-    glued, broken, opens, quoted = np.array(before, bool).reshape(-1, 4).T
+    glued, broken, colon, opens, quoted = np.array(before, bool).reshape(-1, 5).T
     return {
         "glued": glued & (clitic == 0),
         "broken": broken,
+        "after_colon": colon,
         "opens_sentence": opens,
         "quote_before": quoted,
         "quote_after": np.array(after, bool),
@@ -163,14 +175,10 @@ def _gaps(
 
 
 @lru_cache(maxsize=4096)
-def _gap_kind(gap: str) -> tuple[bool, bool, bool, bool]:
-    glued = gap in ("", "-", ".", "_")
-    return (
-        glued,
-        not glued and gap.strip(" .-") != "",
-        any(map(gap.__contains__, "\n?!")),
-        gap[-1:] in _OPENING_QUOTES,
-    )
+def _gap_kind(gap: str) -> tuple[bool, ...]:
+    glued, broken = gap in ("", "-", ".", "_"), gap.strip(" .-_") != ""
+    opens_sentence = any(mark in gap for mark in "\n?!")
+    return glued, broken, gap.strip(" ") == ":", opens_sentence, gap[-1:] in _OPENING_QUOTES
 
 
 def _capitals(
@@ -179,7 +187,10 @@ def _capitals(
     """A capital marks a name unless it opens a sentence or the whole text has them."""
     upper, count = columns["upper"] > 0, np.diff(first)
     lower = np.bincount(text, ~upper & (columns["numeric"] + columns["clitic"] == 0), len(count))
-    shouted = ((lower == 0) & (count >= 4))[text]
+    # A headline leaves its small words in lower case, as a title does, but opens as a question.
+    small = np.bincount(text, ~upper & (columns["article"] + columns["preposition"] > 0), len(count))
+    opens_as_question = np.append(columns["stop"] > columns["article"], False)[first[:-1]]
+    shouted = ((lower == 0) & (count >= 4) | (lower == small) & (count >= 3) & opens_as_question)[text]
     capital = upper & ~shouted & ~columns["opens_sentence"] | named
     return {
         "capital": capital,

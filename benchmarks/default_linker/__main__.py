@@ -54,7 +54,13 @@ def _questions(corpus: Corpus, wikidata: Index, folder: Path) -> Iterator[tuple[
     for number, (size, mix, count) in enumerate(plans):
         graph = invent_graph(namer, size, mix)
         entities = np.arange(graph.num_entities)
-        build_alias_index(folder / str(number), [(entities, pa.array(map(graph.label, entities)), True)])
+        labels = list(map(graph.label, entities))
+        names = [(entities, pa.array(labels), True)]
+        if number % 4 == 1:
+            names += [
+                (entities, pa.array(map(namer.noisy_alias, labels), pa.string()), False) for _ in range(2)
+            ]
+        build_alias_index(folder / str(number), names)
         aliases = AliasIndex.open(folder / str(number))
         linker = Linker(aliases, graph_context(graph), _UNFITTED, common_nouns=False)
         yield linker, list(asker.ask(graph, aliases, count))

@@ -9,6 +9,8 @@ from entity_linking.fitting import UNKNOWN
 from entity_linking.normalise import key_of
 from fid_kg.retrieval.linking import QuestionLinker
 
+_PROMINENT = 0.6  # as a degree feature: about 60 facts
+
 
 def label_trivia(linker: QuestionLinker, questions: list[dict]) -> Iterator[Labelled]:
     """Each question as written, and every other one in lower case too, where the labels are no giveaway."""
@@ -40,29 +42,42 @@ def _label(
         opens = row["first_capital"] or (row["opening_capital"] and row["usually_capitalised"] > 0.6)
         is_capitalised = opens and (row["last_capital"] or row["opens_text"] or row["verbatim"])
         stands_alone = not (row["previous_capital"] or row["next_capital"])
-        if not is_capitalised or row["only_stop_words"] and not row["verbatim"]:
-            if row["exact"] and (row["confirmed"] or row["verbatim"] and not row["one_word"]):
+        if not is_capitalised or (row["only_stop_words"] and not row["verbatim"]):
+            if row["exact"] and (row["confirmed"] or (row["verbatim"] and not row["one_word"])):
                 labels[row["start"], row["end"], row["entity"]] = UNKNOWN
-        elif row["exact"] or row["inflected"] and row["name_has_capital"]:
-            named.append(row)
-        elif stands_alone and (row["confirmed"] or key_of(graph.label(row["entity"])) in passage):
+        elif (
+            row["exact"]
+            or (row["inflected"] and row["name_has_capital"])
+            or (stands_alone and (row["confirmed"] or key_of(graph.label(row["entity"])) in passage))
+        ):
             named.append(row)
 
-    owner, chosen = {}, []
+    taken: set[int] = set()
     for row in sorted(named, key=_preference):
         span = range(row["first"], row["last"] + 1)
-        if not any(word in owner for word in span):
-            owner.update(dict.fromkeys(span, row))
-            chosen.append(row)
-    for row in chosen:
-        is_piece = (row["previous_capital"] and row["first"] - 1 not in owner) or (
-            row["next_capital"] and row["last"] + 1 not in owner
-        )
-        is_doubtful = row["one_word"] and not (row["is_label"] and row["verbatim"]) and row["degree"] < 0.5
-        is_sure = row["confirmed"] or not (is_piece or is_doubtful)
-        if is_sure or not (is_piece and row["one_word"]):
-            labels[row["start"], row["end"], row["entity"]] = 1 if is_sure else UNKNOWN
+        if taken.isdisjoint(span):
+            taken.update(span)
+            labels[row["start"], row["end"], row["entity"]] = _verdict(row)
     return labels
+
+
+def _verdict(row: dict[str, Any]) -> int:
+    """A capitalised name is right unless it looks like a piece of a longer one."""
+    touches = any(
+        row[f"{side}_colon"] or row[f"{side}_capital"] > row[f"{side}_honorific"]
+        for side in ("previous", "next")
+    )
+    is_bridged = row["previous_capital_beyond"] or row["next_capital_beyond"]
+    is_prominent = row["degree"] > _PROMINENT and row["name_has_capital"]
+    if not row["one_word"]:
+        return UNKNOWN if touches and not (row["confirmed"] or is_prominent) else 1
+    if row["confirmed"] and row["name_has_capital"] and not touches:
+        return 1
+    if touches or is_bridged:
+        return (UNKNOWN if touches else 1) if is_prominent else 0
+    if not row["name_has_capital"]:
+        return UNKNOWN if row["is_label"] else 0
+    return 1 if is_prominent or row["is_label"] or not row["exact"] else UNKNOWN
 
 
 def _preference(row: dict[str, Any]) -> tuple:

@@ -15,6 +15,9 @@ from fid_kg.records import readable
 STYLES = ("name", "title", "word", "term", "code", "year")
 _SMALL_WORDS = frozenset(["the", "a", "an", "of", "in", "on", "and", "to", "for", "with", "at"])
 
+_LINKS = ("of", "of the", "in", "in the", "and the", "to", "on the", "for")
+_SEQUELS = ("2", "3", "4", "7", "II", "III", "Part Two", "Part 2", "Jr.", "Pro", "Plus")
+
 
 class Namer:
     def __init__(self, corpus: Corpus, wikidata: GraphView, lexicon: Lexicon, rng: random.Random) -> None:
@@ -37,12 +40,30 @@ class Namer:
     def relation(self) -> str:
         return self.rng.choice(self._relations)
 
+    def noisy_alias(self, name: str) -> str | None:
+        """Aliases gathered from redirects are often in lower case, and sometimes any common phrase."""
+        forms = [name.lower(), name.split()[-1].lower(), self._title().lower(), None]
+        return self.rng.choices(forms, [8, 1, 1, 8])[0]
+
     def lookalike(self, name: str) -> str:
         """Another thing, whose name holds or resembles this one."""
         rng, words = self.rng, name.split()
         other = self.make(rng.choice(["word", "name"])).split()[-1]
         other = other if name.islower() else other.capitalize()
-        forms = [f"{name} {other}", f"{other} {name}", f"The {other} of {name}", f"{name} of the {other}"]
+        forms = [
+            f"{name} {other}",
+            f"{other} {words[-1]}",
+            f"The {other} of {name}",
+            f"{name} of the {other}",
+        ]
+        title = self._title()
+        forms += [
+            f"{name}: {title}",
+            f"{title}: {name}",
+            f"{title} {rng.choice(_LINKS)} {name}",
+            f"{name} {rng.choice(_LINKS)} {title}",
+        ]
+        forms += [f"{name} {rng.choice(_SEQUELS)}", f"{name} {self._word().capitalize()}"]
         if len(words) > 1:
             forms += [" ".join([*words[:-1], other]), " ".join([other, *words[1:]])] * 2
         return rng.choice(forms)

@@ -13,6 +13,7 @@ from entity_linking.inflection import plural
 from entity_linking.lexicon import Lexicon
 from entity_linking.normalise import key_of
 from entity_linking.signatures import KeyText
+from entity_linking.words import COMPANY_FORMS, HONORIFICS
 from fid_kg.graph.view import GraphView
 from fid_kg.records import readable
 
@@ -80,6 +81,13 @@ class Asker:
                 other = rng.choice(neighbours) if rng.random() < 0.5 else rng.randrange(graph.num_entities)
                 entity = other if position else topic
                 mention, is_known = self._mention(graph.label(entity), aliases)
+                draw = rng.random()
+                if draw < 0.03:
+                    text += rng.choice(sorted(HONORIFICS)).capitalize() + " "
+                elif draw < 0.04:
+                    following = f" {rng.choice(sorted(COMPANY_FORMS)).capitalize()}{following}"
+                elif draw < 0.07 and " " in mention:
+                    text += self._frame_word().capitalize() + " "
                 if is_known:
                     labels[len(text), len(text) + len(mention), entity] = 1
                 text += mention + following
@@ -114,22 +122,22 @@ class Asker:
     def _mention(self, label: str, aliases: AliasIndex) -> tuple[str, bool]:
         """How someone might write the label, or else the name of something that the graph lacks."""
         rng, words, draw = self._rng, label.split(), self._rng.random()
-        if draw < 0.13:
+        if draw < 0.16:
             other = (
                 self._namer.lookalike(label)
-                if draw < 0.05
+                if draw < 0.08
                 else self._namer.make(rng.choice(STYLES[:2] * 3 + STYLES))
             )
             is_taken = len(aliases.whole(*KeyText.of([key_of(other)]), 1)[1]) > 0
             return (label, True) if is_taken else (other, False)
         if label.endswith(")") and draw < 0.8:
             return label.split(" (")[0], True
-        if draw < 0.25 and len(label) > 3:
+        if draw < 0.27 and len(label) > 3:
             return misspell(label, rng), True
-        if draw < (0.37 if label.islower() else 0.26) and label[-1].isalpha():
+        if draw < (0.37 if label.islower() else 0.28) and label[-1].isalpha():
             return plural(label), True
         if 0.37 < draw < 0.4 and len(words) > 1 and self._namer.lexicon.capitalised(key_of(words[-1])) > 0.6:
-            return words[-1], True
+            return " ".join(words[-max(len(words) - 2, 1) :]), True
         if 0.4 < draw < 0.55 and label.startswith("The "):
             return label[4:], True
         if 0.55 < draw < 0.7:

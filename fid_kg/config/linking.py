@@ -14,8 +14,8 @@ class LinkingConfig:
     linker: Path | None = None
     """Weights from `link --fit`. Default: those fitted into the index, if any, or else the built-in ones."""
     link_mode: Literal["auto", "names", "concepts"] = "auto"
-    """Link names alone, or every content word, as a graph such as ConceptNet needs. Auto goes by the labels."""
-    min_link_score: float = 0.35
+    """Link names alone, or every content word, as ConceptNet needs. Auto goes by the labels."""
+    min_link_score: float = 0.4
     """The probability from which a mention is linked. Lower it for recall, raise it for precision."""
     spacy_pipeline: str = "blank:en"
     """The spaCy pipeline that splits questions: blank:LANGUAGE, or a trained one such as en_core_web_sm."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from entity_linking.graph import GraphContext
 from entity_linking.linker import Linker
-from entity_linking.normalise import key_of
+from entity_linking.normalise import key_of, words_of
 from entity_linking.search import search
 from entity_linking.signatures import Ints, KeyText
 from entity_linking.weights import Weights
@@ -23,6 +23,7 @@ from fid_kg.index.index import Index
 from fid_kg.progress import note
 from fid_kg.records import Entity, Question, readable
 
+LONGEST_QUESTION = 10_000  # characters
 _NEIGHBOURS_PER_SLOT = 24
 _NAMESAKES = 200
 _UNKNOWN_NAMED = 10
@@ -69,11 +70,12 @@ class QuestionLinker:
     def link_texts(self, texts: Sequence[str]) -> list[tuple[Entity, ...]]:
         if not texts or not len(self.index.aliases):
             return [()] * len(texts)
+        check_lengths(texts)
         links = self.linker.link(texts, self.config.min_link_score)
         return [tuple(self._entity(*link) for link in found) for found in links]
 
     def search(self, text: str, limit: int = 10) -> list[Entity]:
-        """Entities by id, or by a whole, unfinished or misspelt name. The score is closeness, no probability."""
+        """Entities by id, or by a whole, unfinished or misspelt name. Their scores say how close."""
         found = dict(search(self.index.aliases, text, limit))
         if (by_id := self.index.graph.find(text.strip())) is not None:
             found = {by_id: 1.0} | {entity: score for entity, score in found.items() if entity != by_id}
@@ -89,7 +91,7 @@ class QuestionLinker:
         ranked = [
             (spelling != name, spelling.lower() != name.lower(), not is_label, int(bearer))
             for spelling, is_label, bearer in bearers
-            if key_of(spelling) == key
+            if _plainly(spelling) == _plainly(name)
         ]
         return min(ranked)[-1] if ranked else None
 
@@ -122,17 +124,36 @@ class QuestionLinker:
         return Entity(graph.entity_id(entity), graph.label(entity), start, end, score)
 
 
+def check_lengths(texts: Sequence[str]) -> None:
+    if len(longest := max(texts, key=len)) > LONGEST_QUESTION:
+        raise UserError(
+            f"The question {longest[:40]!r}... has {len(longest):,} characters, and at most "
+            f"{LONGEST_QUESTION:,} can be linked. Give long text as passages."
+        )
+
+
+def _plainly(name: str) -> tuple[list[str], int]:
+    """Case, accents and underscores may differ in a given name. `C` and `C++` remain two names."""
+    return words_of(name), name.count("+") + name.count("#")
+
+
 def _load_weights(index: Index, config: LinkingConfig) -> Weights:
     path = Path(config.linker or index.path / FITTED_LINKER)
     if config.linker is None and not path.exists():
         return Weights.default()
+    return read_weights(path)
+
+
+def read_weights(path: Path) -> Weights:
     try:
-        return Weights.from_json(json.loads(path.read_bytes()))
+        weights = Weights.from_json(json.loads(path.read_bytes()))
+        weights.check_features(Weights.default())
     except (ValueError, OSError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise UserError.at(
             path, None, f"not a usable linker ({reason}). `fid-kg link --fit` makes one."
         ) from error
+    return weights
 
 
 def graph_context(graph: GraphView) -> GraphContext:
