@@ -135,7 +135,7 @@ class Shelf:
     _SCHEMA = pa.schema([("text", pa.large_string())])
 
     def __init__(self, folder: Path | None) -> None:
-        self._file = SpooledTemporaryFile(_SHELF_BYTES_IN_MEMORY, dir=folder and str(folder))  # noqa: SIM115
+        self._file = SpooledTemporaryFile(_SHELF_BYTES_IN_MEMORY, dir=str(folder) if folder else None)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
     def put(self, strings: pa.Array) -> Callable[[], pa.Array]:
