@@ -15,7 +15,7 @@ from fid_kg.errors import UserError
 Vectors = NDArray[np.float32]
 
 _TOKENS_PER_BATCH = 1024
-_MAX_REMEMBERED = 100_000
+_MAX_REMEMBERED = 20_000
 
 
 class TextEmbedder:
@@ -42,10 +42,11 @@ class TextEmbedder:
         self._remember(texts)
 
     def _remember(self, texts: Iterable[str]) -> dict[str, Vectors]:
-        if len(self._remembered) > _MAX_REMEMBERED:
-            self._remembered = {}
-        known = self._remembered
-        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+        known, distinct = self._remembered, dict.fromkeys(texts)
+        if new := [text for text in distinct if text not in known]:
+            if len(known) > _MAX_REMEMBERED:
+                kept = [*list(known)[-_MAX_REMEMBERED // 2 :], *distinct]
+                known = self._remembered = {text: known[text] for text in kept if text in known}
             known.update(zip(new, self._encode(new), strict=True))
         return known
 
@@ -139,7 +140,9 @@ class TextEmbedder:
 
     @cached_property
     def _pooling_modes(self) -> list[str]:
-        config = next((self._read(f"{path}/config.json") for path in self._modules(".Pooling")), {})
+        config: dict[str, Any] = next(
+            (self._read(f"{path}/config.json") for path in self._modules(".Pooling")), {}
+        )
         named = config.get("pooling_mode") or [
             key.removeprefix("pooling_mode_") for key in _POOLING_FLAGS if config.get(key)
         ]

@@ -201,6 +201,6 @@ def _foreign_words(text: str, seed: Seed, seeds: Sequence[Seed]) -> float:
         if owners:
             correction -= 0.5 * (seed not in owners)
         else:
-            opens_sentence = text[: word.start()].rstrip()[-1:] in ".?!"
+            opens_sentence = text[max(word.start() - 4, 0) : word.start()].rstrip()[-1:] in ".?!"
             correction += word[0].isdigit() or (word[0].istitle() and len(word[0]) > 2 and not opens_sentence)
     return correction

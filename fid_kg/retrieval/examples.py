@@ -34,27 +34,27 @@ class ExampleBuilder:
             from fid_kg.retrieval.chain_model import ChainModel
 
             self._model = ChainModel.load(checkpoint_folder(self.config.retriever, "retriever"))
-        self._embedder = TextEmbedder((self._model or self.config).embedder)
+        self.embedder = TextEmbedder((self._model or self.config).embedder)
 
     @cached_property
-    def _linker(self) -> "QuestionLinker":
+    def linker(self) -> "QuestionLinker":
         from fid_kg.retrieval.linking import QuestionLinker
 
         assert self.index is not None
         return QuestionLinker(self.index, self.config.linking)
 
     @cached_property
-    def _retriever(self) -> FactRetriever:
+    def retriever(self) -> FactRetriever:
         assert self.index is not None
         return FactRetriever(
-            self.index.graph, self._embedder, self.config, self.index.fingerprint, self._model
+            self.index.graph, self.embedder, self.config, self.index.fingerprint, self._model
         )
 
     @cached_property
     def _expander(self) -> FactRetriever:
         assert self.index is not None
         config = replace(self.config, method="expand", retriever=None)
-        return FactRetriever(self.index.graph, self._embedder, config, self.index.fingerprint)
+        return FactRetriever(self.index.graph, self.embedder, config, self.index.fingerprint)
 
     def build(self, questions: Sequence[Question]) -> list[Example]:
         """`gold` is left empty."""
@@ -63,14 +63,14 @@ class ExampleBuilder:
     def _build(self, questions: Sequence[Question]) -> list[Example]:
         linked = self._link(questions)
         if self.index is not None and self.index.graph.num_facts and self.config.max_facts:
-            self._embedder.embed_ahead(
+            self.embedder.embed_ahead(
                 needed
                 for question, (_, seeds) in zip(questions, linked, strict=True)
                 if question.graph is None
-                for needed in self._retriever.texts_needed(question.text, seeds)
+                for needed in self.retriever.texts_needed(question.text, seeds)
             )
         if self.config.max_facts:
-            self._embedder.embed_ahead(
+            self.embedder.embed_ahead(
                 word for q in questions if q.graph and q.graph.edges for word in content_words(q.text)
             )
         examples = []
@@ -81,7 +81,7 @@ class ExampleBuilder:
                 own, subgraph = self._from_own_graph(question, question.graph, seeds)
                 entities = own + entities
             else:
-                subgraph = self._retriever.retrieve(question.text, seeds) if self.index else Subgraph()
+                subgraph = self.retriever.retrieve(question.text, seeds) if self.index else Subgraph()
             examples.append(
                 Example(question.id, question.text, entities, subgraph, passages, question.choices)
             )
@@ -96,7 +96,7 @@ class ExampleBuilder:
         asked = [replace(q, entities=None, graph=None) if q.graph else q for q in questions]
         choices = self._link_names([choice for question in questions for choice in question.choices])
         linked = []
-        for question, entities in zip(questions, self._linker.link(asked), strict=True):
+        for question, entities in zip(questions, self.linker.link(asked), strict=True):
             seeds = seeds_of(graph, question.text, entities)
             for choice in question.choices:
                 seeds += seeds_of(graph, question.text, choices[choice], is_choice=True)[:2]
@@ -106,7 +106,7 @@ class ExampleBuilder:
     def _link_names(self, names: Sequence[str]) -> dict[str, tuple[Entity, ...]]:
         names = list(dict.fromkeys(names))
         return dict(
-            zip(names, self._linker.link([Question(name) for name in names]) if names else (), strict=True)
+            zip(names, self.linker.link([Question(name) for name in names]) if names else (), strict=True)
         )
 
     def _from_own_graph(
@@ -116,7 +116,7 @@ class ExampleBuilder:
         whole = len(graph.edges) <= max_facts
         # A graph that is kept whole needs only an order.
         config = replace(self.config, method="auto", hops=2) if whole else self.config
-        retriever = FactRetriever(view_of(graph), self._embedder, config, model=self._model)
+        retriever = FactRetriever(view_of(graph), self.embedder, config, model=self._model)
         subgraph = restore(retriever.retrieve(question.text, seeds, by_labels=not whole), graph, whole)
         if self.index is not None and self.index.graph.num_facts:
             by_relevance = sorted(subgraph.nodes, key=lambda node: (not node.linked, -node.score))

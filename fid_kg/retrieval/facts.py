@@ -48,19 +48,19 @@ class FactRetriever:
         self._width = max(128, 2 * config.max_facts)
 
     @cached_property
-    def _names(self) -> RelationNames:
+    def names(self) -> RelationNames:
         return RelationNames(self._graph, self._embedder, store=self._key is not None)
 
     @cached_property
     def _matcher(self) -> WordMatcher:
-        return WordMatcher(self._graph, self._names)
+        return WordMatcher(self._graph, self.names)
 
     @cached_property
     def _search(self) -> "ChainSearch":
         from fid_kg.retrieval.learned import ChainSearch
 
         assert self._model is not None
-        return ChainSearch(self._graph, self._embedder, self._names, self._model)
+        return ChainSearch(self._graph, self._embedder, self.names, self._model)
 
     def texts_needed(self, text: str, seeds: Sequence[Seed]) -> list[str]:
         """What `retrieve` will embed, so that many questions can be embedded in one go."""
@@ -112,7 +112,7 @@ class FactRetriever:
         slots = self._graph.slots(entities)
         row, neighbour = self._graph.follow(slots, evidence.max_facts)
         source, slot = slots.source[row], slots.slot[row]
-        relevance = self._names.label_vectors[slot >> 1] @ self._embedder.embed([text])[0]
+        relevance = self.names.label_vectors[slot >> 1] @ self._embedder.embed([text])[0]
         place_in_slot = np.arange(len(row)) - row.searchsorted(row)
         scores = GUESS * np.clip((2 * cosines[source] + relevance) / 3, 0, 1) * 0.95**place_in_slot
         for edge in np.argsort(-scores, kind="stable").tolist():
@@ -152,7 +152,7 @@ class FactRetriever:
         edges, nearest_first = local.reshape(-1, 2), np.argsort(first)
         similarity = np.empty(len(entities), np.float32)
         similarity[nearest_first] = self._nodes.similarity(entities[nearest_first], text)
-        by_relation = self._names.label_vectors @ self._embedder.embed([text])[0]
+        by_relation = self.names.label_vectors @ self._embedder.embed([text])[0]
         for edge, outer, worth in zip(
             *retrieve_tree(edges, around.slot >> 1, similarity, by_relation, config), strict=True
         ):

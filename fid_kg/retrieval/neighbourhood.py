@@ -19,7 +19,7 @@ class Neighbourhood(NamedTuple):
 def neighbourhood(graph: GraphView, starts: Ints, hops: int, limit: int) -> Neighbourhood:
     """Slots take turns, so that the limit cuts the largest of them and no relation is crowded out."""
     frontier, expanded = starts, np.zeros(0, np.int64)
-    columns = []
+    columns: list[tuple[Ints, ...]] = []
     for hop in range(hops):
         slots = graph.slots(frontier)
         taken = sum(len(column[0]) for column in columns)

@@ -47,7 +47,8 @@ def _fitting_chains(
     beside = (
         np.unique(graph.follow(around, 16 * _WIDTH)[1]) if around.size.max(initial=0) <= 16 * _WIDTH else None
     )
-    frontier, fits = Frontier.at(graph, start), {}
+    frontier = Frontier.at(graph, start)
+    fits: dict[tuple[int, ...], float] = {}
     for hop in range(1, hops + 1):
         options = frontier.options
         useful = np.ones(len(options.slot), bool)

@@ -21,6 +21,7 @@ from fid_kg.index.index import Index
 from fid_kg.models.embedder import TextEmbedder, unit_rows
 from fid_kg.progress import note, track
 from fid_kg.records import Gold, Question
+from fid_kg.retrieval.auto import WordMatcher
 from fid_kg.retrieval.chain_model import ChainModel
 from fid_kg.retrieval.learned import ChainSearch
 from fid_kg.retrieval.linking import QuestionLinker
@@ -134,7 +135,9 @@ class _RetrieverTask(loop.Task):
 
     def _label(self, questions: Sequence[_Solved], hops: int) -> list[_Item]:
         usable = [question for question in questions if question.seeds and len(question.answers)]
-        self._embedder.embed_ahead(text for q in usable for text in ChainSearch.texts_needed(q.text, q.seeds))
+        self._embedder.embed_ahead(
+            word for q in usable for word in WordMatcher.texts_needed(q.text, q.seeds[:1])
+        )
         items, reached = [], 0
         for question in track(usable, "Finding paths to the answers", len(usable)):
             text, seeds = question.text, question.seeds
@@ -162,15 +165,21 @@ class _RetrieverTask(loop.Task):
         words = sorted({word for item in self._items for word in item.words} | set(_FILLER.split()))
         return dict(zip(words, word_vectors(self._embedder, words), strict=True))
 
+    @cached_property
+    def _sentences(self) -> dict[str, np.ndarray]:
+        sentences = sorted({" ".join(item.words) for item in self._items})
+        return dict(zip(sentences, self._embedder.embed(sentences), strict=True))
+
     def items(self, indices: Sequence[int], step: int) -> list[Any]:
         return [self._disturb(self._items[i], np.random.default_rng([self._seed, step, i])) for i in indices]
 
     def _disturb(
         self, item: _Item, generator: np.random.Generator
     ) -> tuple[np.ndarray, int, np.ndarray, Targets]:
-        filler, before = _FILLER.split(), defaultdict(list)
+        filler = _FILLER.split()
+        before: dict[int, list[str]] = defaultdict(list)
         if generator.random() < _WITH_FILLER:
-            for place, count in ((0, 6), (len(item.words), 3), (generator.integers(len(item.words)), 3)):
+            for place, count in ((0, 6), (len(item.words), 3), (int(generator.integers(len(item.words))), 3)):
                 before[place] += [
                     filler[i] for i in generator.integers(len(filler), size=generator.integers(count))
                 ]
@@ -189,7 +198,7 @@ class _RetrieverTask(loop.Task):
         noise = generator.standard_normal((len(blurred) + 1, vectors.shape[1]), np.float32)
         noise *= generator.uniform(0, 1.6, (len(noise), 1)) / vectors.shape[1] ** 0.5
         vectors[blurred] = unit_rows(vectors[blurred] + noise[1:])
-        sentence = unit_rows(self._embedder.embed([" ".join(item.words)])[0] + noise[0])
+        sentence = unit_rows(self._sentences[" ".join(item.words)] + noise[0])
         return vectors, entity, sentence * (generator.random() < 0.7), item.targets
 
     def save(self, weights: dict[str, Tensor], folder: Path) -> None:

@@ -60,3 +60,10 @@ def test_the_disk_cache_is_reused_and_survives_damage(embedder, tmp_path, monkey
     assert not cached_vectors(embedder, "another key", zeros).any()
     stored.write_bytes(b"")
     assert not cached_vectors(embedder, "key", zeros).any()
+
+
+def test_forgetting_old_texts_changes_no_vector(embedder, monkeypatch):
+    before = embedder.embed(list("abcdefgh"))
+    monkeypatch.setattr("fid_kg.models.embedder._MAX_REMEMBERED", 4)
+    np.testing.assert_allclose(embedder.embed(["a", "not seen before", "h"])[::2], before[::7], atol=1e-6)
+    assert len(embedder._remembered) <= 5
