@@ -13,7 +13,8 @@ from fid_kg.retrieval.walk import top
 from fid_kg.retrieval.wording import content_words
 
 MAX_SEARCHED = 50_000  # the most prominent entities; the others are reached by their names and their facts
-_SHORTLIST = 24
+_FEW = 256  # labels; among more than this, only a shortlist goes through the model
+_SHORTLIST = 8
 _CHUNK = 2048
 
 
@@ -30,18 +31,18 @@ class NodeSearch:
         in_table = entities < self._count
         similarity = np.full(len(entities), -1, np.float32)
         similarity[in_table] = self.table[entities[in_table]] @ question
-        beyond = np.flatnonzero(~in_table)[: 10 * _SHORTLIST]
-        if len(beyond) > _SHORTLIST // 2:
+        beyond = np.flatnonzero(~in_table)[:_FEW]
+        if len(beyond) > _SHORTLIST:
             sketches = self._embedder.sketch(self._labels(entities[beyond]))
-            beyond = beyond[top(sketches @ self._sketch(text), _SHORTLIST // 2)]
+            beyond = beyond[top(sketches @ self._sketch(text), _SHORTLIST)]
         similarity[beyond] = self._embed(entities[beyond]) @ question
         return similarity
 
     def nearest(self, text: str, count: int) -> tuple[Ints, np.ndarray]:
         """Entities and their cosines. Only a shortlist, found by its words, goes through the model."""
         candidates = np.arange(self._count)
-        if self._count > 10 * _SHORTLIST:
-            candidates = top(self._sketches @ self._sketch(text), _SHORTLIST)
+        if self._count > _FEW:
+            candidates = top(self._sketches @ self._sketch(text), max(count, _SHORTLIST))
         similarity = self._embed(candidates) @ self._embedder.embed([text])[0]
         best = top(similarity, count)
         return candidates[best], similarity[best]

@@ -94,9 +94,9 @@ def test_a_question_that_the_graph_does_not_answer_scores_low(builder):
     assert 0 < builder().build([question])[0].subgraph.edges[0].score < 0.3
 
 
-@pytest.mark.parametrize("shortlist", [24, 4])
-def test_with_no_entity_the_nearest_labels_are_used_and_score_low(builder, monkeypatch, shortlist):
-    monkeypatch.setattr(nodes, "_SHORTLIST", shortlist)
+@pytest.mark.parametrize("few", [256, 4])
+def test_with_no_entity_the_nearest_labels_are_used_and_score_low(builder, monkeypatch, few):
+    monkeypatch.setattr(nodes, "_FEW", few)
     [example] = builder().build([Question("any poems?", entities=())])
     assert triples(example)[0][2] == "poetry"
     assert example.subgraph.edges[0].score < 0.3 and not any(node.linked for node in example.subgraph.nodes)
