@@ -1,6 +1,5 @@
 """Models, examples, peers and meters for the reader's benchmarks."""
 
-import ctypes
 import gc
 import json
 import re
@@ -16,6 +15,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast, T5Config, T5ForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
 
+from fid_kg.models.device import return_freed_memory
 from fid_kg.models.loading import load_stock
 from fid_kg.models.t5 import ops
 from fid_kg.records import Edge, Example, Gold, Node, Passage, Subgraph
@@ -115,7 +115,7 @@ def measure(action: Callable[[], Any], device: torch.device, repeats: int = 1) -
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
     else:
-        ctypes.CDLL("libc.so.6").malloc_trim(0)
+        return_freed_memory()
         Path("/proc/self/clear_refs").write_text("5")
     before, times = torch.cuda.memory_allocated() if on_gpu else _resident("VmRSS"), []
     for _ in range(repeats):

@@ -16,7 +16,7 @@ from benchmarks import reader_setup as setup
 from fid_kg.config.reader import GraphMode, ReaderConfig
 from fid_kg.config.training import TrainingConfig
 from fid_kg.evaluation.processes import Processes
-from fid_kg.models.device import default_device, resolve_precision
+from fid_kg.models.device import default_device, keep_freed_memory, resolve_precision
 from fid_kg.models.fid import FidReader
 from fid_kg.records import Example
 from fid_kg.training.loop import Trainer
@@ -65,6 +65,7 @@ def main(
     batch: int = 1,
     repeats: int = 2,
 ) -> None:
+    keep_freed_memory()  # our trainer does this, and stock gains from it too
     device, examples = default_device(), setup.make_examples(data, batch, passages)
     print(
         "| Model | Precision | Stock, s | Ours, s | Speed-up | Stock, MB | Ours, MB | GAT adds |\n|"

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from fid_kg.errors import UserError
 
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
 
 def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -37,9 +39,14 @@ def upload(values: ArrayLike, device: torch.device, dtype: torch.dtype = torch.i
 
 
 def keep_freed_memory() -> None:
-    """Make glibc reuse large blocks. Else each step maps its gradients afresh: a third of its time on a CPU."""
-    if platform.libc_ver()[0] == "glibc":
+    """Make glibc reuse large blocks. Else every training step pays for fresh pages under its gradients."""
+    if _GLIBC:
         trim_threshold, mmap_max = -1, -4  # from malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, -1)
+        _GLIBC.mallopt(mmap_max, 0)
+        _GLIBC.mallopt(trim_threshold, -1)
+
+
+def return_freed_memory() -> None:
+    """Batches of changing shapes leave holes in the heap, which would add up to gigabytes."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

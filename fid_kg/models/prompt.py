@@ -200,10 +200,10 @@ class PromptReader(Reader):
         self.requires_grad_(False).eval()
 
     def set_recompute(self, enabled: bool) -> None:
-        if enabled and not self.base.is_gradient_checkpointing:
-            self.base.gradient_checkpointing_enable({"use_reentrant": False})
-        elif not enabled and self.base.is_gradient_checkpointing:
-            self.base.gradient_checkpointing_disable()
+        if enabled and not self.base.is_activation_checkpointing:
+            self.base.activation_checkpointing_enable({"use_reentrant": False})
+        elif not enabled and self.base.is_activation_checkpointing:
+            self.base.activation_checkpointing_disable()
 
     def _is_tied(self) -> bool:
         return self._has_tied_output

@@ -23,12 +23,12 @@ from fid_kg.config.training import TrainingConfig
 from fid_kg.errors import UserError
 from fid_kg.evaluation.processes import Processes
 from fid_kg.folders import Kind, sole_writer
-from fid_kg.models.device import keep_freed_memory
+from fid_kg.models.device import keep_freed_memory, return_freed_memory
 from fid_kg.progress import note, track
 from fid_kg.training import checkpoints
 from fid_kg.training.checkpoints import Progress, RunFolder
 
-_STEPS_BETWEEN_LOGS = 10
+_STEPS_BETWEEN_LOGS = 20
 _FIXED_OPTIONS = ("batch_size", "learning_rate", "warmup", "weight_decay", "max_grad_norm", "seed")
 
 
@@ -167,6 +167,7 @@ class Trainer:
             if not math.isfinite(loss):
                 raise UserError(f"The loss became {loss} by step {progress.step}. Lower --learning-rate.")
             losses.clear()
+            return_freed_memory()
             progress.curve.append({"step": progress.step, "loss": round(loss, 5)})
             if is_due:
                 self._checkpoint(run, progress)
@@ -206,7 +207,7 @@ class Trainer:
             )
             with nullcontext() if number == parts - 1 else self.accelerator.no_sync(self.model):
                 loss = sum(value / counts[kind] for kind, value in self.model(part).items())
-                self.accelerator.backward(loss * processes.count)  # processes' gradients are averaged
+                (loss * processes.count).backward()  # processes' gradients are averaged
             total += loss.detach()
         self.accelerator.clip_grad_norm_(self.model.parameters(), config.max_grad_norm or math.inf)
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):

@@ -17,6 +17,11 @@ def _fused(x: Tensor) -> bool:
     return x.is_cpu and x.numel() >= _MIN_FUSED_ELEMENTS
 
 
+def _has_fast_sdpa(x: Tensor) -> bool:
+    """A CPU's is slower than two matrix products, and has neither dropout nor a gradient for the bias."""
+    return not x.is_cpu
+
+
 @cache
 def _kernel_module() -> ModuleType:
     from fid_kg.models.t5 import kernels  # imports numba, which a GPU host may lack
@@ -124,6 +129,7 @@ def add_branch(residual: Tensor, branch: Tensor, rate: float) -> Tensor:
 class _RmsNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, eps: float, dtype: torch.dtype) -> Tensor:
+        weight = weight.clone()  # FSDP cannot free a tensor that numpy has seen
         ctx.save_for_backward(x, weight)
         ctx.eps, out = np.float32(eps), _empty(x, dtype)
         _kernel_module().rms_norm(_array(x), _array(weight, rows=False), _array(out), ctx.eps)
@@ -206,7 +212,7 @@ def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None, lengths: Tensor
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, lengths: Tensor, rate: float) -> Tensor:
-    if q.is_cpu:  # its SDPA is slower than two products, and has neither dropout nor a bias gradient
+    if not _has_fast_sdpa(q):
         return attention_weights(q, k, bias, lengths, rate) @ v
     mask = _additive_mask(bias, lengths, k.shape[2]).to(q.dtype)
     return functional.scaled_dot_product_attention(q, k, v, mask, dropout_p=rate, scale=1.0)

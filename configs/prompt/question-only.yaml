@@ -1,0 +1,3 @@
+# For `evaluate`, with no training: the question alone.
+reader: prompt
+graph: none
