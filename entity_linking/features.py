@@ -18,6 +18,7 @@ Features = dict[str, np.ndarray]
 
 _PUNCTUATION_AROUND = re.compile(r"([\W_]*).*?([\W_]*)", re.DOTALL)
 _CONTINUED = re.compile(r"[+#]+(?![\w+#])|(?<=\d)\.\d")  # "C" in "C#", "3" in "3.5"
+_COMMON_RARITY = 0.65  # as a feature: a word seen more than about once in 80,000
 _QUALIFIER = re.compile(r"\s*[(,:]| - ")
 _NEIGHBOUR_TRAITS = (
     "capital", "usually_capitalised", "asked", "stop", "numeric", "asking", "article", "preposition",
@@ -108,7 +109,11 @@ class Describer:
         features["lacks_capital_in_cased_text"] = features["lacks_capital"] * features["cased_text"]
         ends = zip(words.text[rows.first].tolist(), rows.end.tolist(), strict=True)
         is_whole = np.array([not _CONTINUED.match(words.texts[text], end) for text, end in ends], bool)
-        return rows._replace(features=features).take(is_whole)
+        # "Which university ..." asks for a kind of thing, and does not shorten "Stanford University".
+        is_common = (features["rarest_word"] < _COMMON_RARITY) & (features["lacks_capital"] > 0)
+        is_kind = features["part"] & is_common & (features["lacks_qualifier"] == 0)
+        is_kind &= features["cased_text"] | (features["previous_asking"] > 0)
+        return rows._replace(features=features).take(is_whole & ~is_kind)
 
     def _compare_names(self, words: Words, candidates: Candidates) -> Rows:
         first, last, name, match = candidates
@@ -230,6 +235,7 @@ def _neighbour_features(words: Words, first: Ints, last: Ints, names_relation: n
     """The words on either side show whether the span is only a piece of some longer name."""
     traits, features = words.traits, {}
     final = len(words.keys) - 1
+    connects = (traits["preposition"] > 0) | np.array([key == "the" for key in words.keys])
     unbroken = np.append(~traits["broken"], [False, False])  # each text's first word counts as broken off
     sides = {"previous": (first - 1, -1, first), "next": (last + 1, 1, last + 1)}
     for side, (word, step, gap) in sides.items():
@@ -241,7 +247,6 @@ def _neighbour_features(words: Words, first: Ints, last: Ints, names_relation: n
         features[f"{side}_names_relation"] = joined * names_relation[word]
         features |= {f"{side}_{trait}": joined * traits[trait][word] for trait in _NEIGHBOUR_TRAITS}
         # "Lord | of the Rings"
-        connects = traits["article"] + traits["preposition"] > 0
         bridged, asked, beyond = np.zeros(len(first)), np.zeros(len(first)), word
         for distance in (1, 2):
             joined = joined & connects[beyond] & unbroken[(gap + step * distance).clip(0, final + 1)]

@@ -55,6 +55,7 @@ class Linker:
             logits = self.weights.in_context.logits(rows.features)
             logits = np.where(_may_be_a_piece(rows), np.minimum(logits, 0), logits)
             scores = sigmoid(logits + self._shifts(words, rows, self.weights))
+            scores[_shares_only_a_prefix(rows)] = 0
             if self.common_nouns and not self.weights.phrases:
                 scores = np.maximum(scores, concept_scores(rows))
             for text, link in _choose(words, rows, scores, min_score):
@@ -100,6 +101,13 @@ class Linker:
             return np.zeros(len(rows.first))
         shift = weights.phrases.get
         return np.array([shift(key, 0.0) + shift(pair, 0.0) for key, pair in self.phrases(words, rows)])
+
+
+def _shares_only_a_prefix(rows: Rows) -> np.ndarray:
+    """The `SKU` of `SKU-0043` is not short for `SKU-0042`."""
+    features = rows.features
+    continues = features["next_numeric"] + features["next_glued"] > 0
+    return features["part"] & continues & (features["ends_name"] + features["lacks_qualifier"] == 0)
 
 
 def _may_be_a_piece(rows: Rows) -> np.ndarray:

@@ -22,6 +22,8 @@ HONORIFICS = frozenset([
     "minister", "judge", "coach", "director", "actor", "actress", "author", "singer", "ceo",
 ])  # fmt: skip
 COMPANY_FORMS = frozenset(["inc", "corp", "corporation", "ltd", "llc", "plc", "gmbh", "co", "company"])
+# spaCy refuses lone surrogates, and takes quadratic time over a run of punctuation.
+_UNTOKENISABLE = re.compile(r"[\ud800-\udfff]|(?:[^\w\s]|_){20,}")
 _CLITICS = frozenset(["'s", "’s", "'S", "’S"])
 _OPENING_QUOTES, _CLOSING_QUOTES = frozenset("\"“‘'[«`"), frozenset("\"”’']»`")
 
@@ -90,7 +92,7 @@ class Splitter:
         self._pieces = lru_cache(maxsize=100_000)(self._cut)
 
     def split(self, texts: Sequence[str]) -> Words:
-        texts = [text.encode(errors="replace").decode() for text in texts]  # spaCy refuses lone surrogates
+        texts = [_UNTOKENISABLE.sub(lambda match: " " * len(match[0]), text) for text in texts]
         rows, counts = [], []
         trained = bool(self._nlp.pipe_names)
         for doc in self._nlp.pipe(texts) if trained else map(self._nlp.tokenizer, texts):

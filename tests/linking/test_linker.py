@@ -62,7 +62,7 @@ def test_finds_the_mention_and_its_span(linker, marked, expected):
         "", "???", "who directed Zorblax Returns", "who directed The Shape of Water",
         "who directed Top Gun: Maverick", "where does SKU-0043 ship", "what is TP63 associated with",
         "who wrote 1985", "what does vitamin D prevent", "who directed Henry IV", "who designed C#",
-        "who sells Model 3.5", "what did Stephen Hawking write",
+        "who sells Model 3.5", "what did Stephen Hawking write", "Which king ruled Spain?",
     ],
 )  # fmt: skip
 def test_links_nothing_for_what_the_graph_lacks(linker, text):
@@ -159,7 +159,8 @@ def test_a_given_name_is_not_bent_into_another(linker):
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("al pa", "Al Pacino"), ("pacino", "Al Pacino"), ("ame", "Amélie"), ("kenneth bran", "Kenneth Branagh"),
+        ("al pa", "Al Pacino"), ("pacino", "Al Pacino"), ("ame", "Amélie"),
+        ("kenneth bran", "Kenneth Branagh"),
         ("keneth br", "Kenneth Branagh"), ("warfrin", "warfarin"), ("C", "C"), ("七人", "七人の侍"),
     ],
 )  # fmt: skip
