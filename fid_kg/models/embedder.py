@@ -195,7 +195,7 @@ class TextEmbedder:
 # In the order in which sentence-transformers concatenates them.
 _POOLING_FLAGS = [
     f"pooling_mode_{mode}"
-    for mode in "cls_token max_tokens mean_tokens mean_sqrt_len_tokens weightedmean_tokens lasttoken".split()  # noqa: SIM905
+    for mode in "cls_token max_tokens mean_tokens mean_sqrt_len_tokens weightedmean_tokens lasttoken".split()
 ]
 
 
