@@ -127,7 +127,9 @@ def _signatures(joined: str, *, with_parts: bool) -> Iterator[tuple[str, Ints, H
 
 def _write_names(folder: Path, spill: Path) -> NDArray[np.uint32]:
     """Save the names' columns in the order of their entities, and return each row's place in it."""
-    columns = {name: np.fromfile(spill / name, dtype) for name, dtype in _COLUMNS.items()}
+    columns: dict[str, np.ndarray] = {
+        name: np.fromfile(spill / name, dtype) for name, dtype in _COLUMNS.items()
+    }
     order = (columns["entities"] * np.int64(2) + ~columns["is_label"]).argsort(kind="stable")
     spans = columns["sizes"] + np.int64(1)
     for name, column in (columns | {"starts": spans.cumsum() - spans}).items():

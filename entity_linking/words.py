@@ -93,7 +93,8 @@ class Splitter:
 
     def split(self, texts: Sequence[str]) -> Words:
         texts = [_UNTOKENISABLE.sub(lambda match: " " * len(match[0]), text) for text in texts]
-        rows, counts = [], []
+        rows: list[tuple] = []
+        counts = []
         trained = bool(self._nlp.pipe_names)
         for doc in self._nlp.pipe(texts) if trained else map(self._nlp.tokenizer, texts):
             before = len(rows)
@@ -113,10 +114,9 @@ class Splitter:
         columns = dict(zip(Traits._fields, table.T, strict=True))
         columns |= _gaps(texts, text.tolist(), starts, ends, columns["clitic"])
         columns |= _capitals(columns, text, first, np.array(are_named, bool))
-        spans = np.array(starts, np.int64), np.array(ends, np.int64)
-        return Words(
-            texts, keys, list(map(stem, keys)), base_forms, text, first, *spans, columns, *KeyText.of(keys)
-        )
+        opens, closes = np.array(starts, np.int64), np.array(ends, np.int64)
+        stems = list(map(stem, keys))
+        return Words(texts, keys, stems, base_forms, text, first, opens, closes, columns, *KeyText.of(keys))
 
     def _cut(self, token: str) -> list[tuple[int, int, str, tuple[str, ...], Traits]]:
         lexicon, pieces = self._lexicon, []

@@ -96,7 +96,8 @@ class QuestionLinker:
         return min(ranked)[-1] if ranked else None
 
     def _given(self, question: Question) -> tuple[Entity, ...]:
-        graph, found = self.index.graph, {}
+        graph = self.index.graph
+        found: dict[int, Entity] = {}
         for given in question.entities or ():
             entity = self.resolve(given.id)
             if entity is None and given.label != given.id:
