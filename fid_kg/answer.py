@@ -1,59 +1,170 @@
-"""An answer with its evidence."""
+"""An answer with its evidence, and how it shows as JSON, in a terminal and in Jupyter."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+import re
+import textwrap
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from html import escape
+from typing import Any, Literal
 
-from fid_kg.records import Entity, Example, Fact, Passage, Prediction, Subgraph
+from fid_kg.drawing import Mark, draw
+from fid_kg.records import Entity, Fact, Passage, Subgraph, readable
 
 NO_ANSWER = "No answer"
+Source = Literal["reader", "graph", "writer"]
+
+_WIDTH, _EXCERPT, _SHOWN_FACTS = 96, 160, 8
+# Control characters, and those that turn the direction of the text that follows.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text that cannot command a terminal."""
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def fact_text(fact: Fact) -> str:
+    return f"{fact.head} --{readable(fact.relation)}--> {fact.tail}"
+
+
+def spans_of(text: str, names: Iterable[str]) -> list[tuple[int, int]]:
+    """Where the text says any of the names as whole words, in characters."""
+    spellings = sorted({name for name in names if name.strip()}, key=len, reverse=True)
+    if not spellings:
+        return []
+    pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, spellings))})(?!\w)"
+    return [match.span() for match in re.finditer(pattern, text, re.IGNORECASE)]
 
 
 @dataclass(frozen=True)
+class Turn:
+    """What a follow-up needs of an earlier question. A client keeps these, so a server keeps nothing."""
+
+    question: str  # with pronouns resolved
+    entities: tuple[Entity, ...] = ()
+    answers: tuple[Entity, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Answer:
     question: str
-    answer: str | None  # None when the evidence holds no answer
-    confidence: float
-    answers: tuple[str, ...]  # the answer and its peers, for a question that has many
-    supported: bool
-    entities: tuple[Entity, ...]
-    citations: tuple[Fact, ...]  # the path from a question entity to the answer
-    subgraph: Subgraph
-    passages: tuple[Passage, ...]  # best first; the score is the share of the reader's attention
-
-    @classmethod
-    def of(cls, example: Example, prediction: Prediction) -> "Answer":
-        scores = prediction.passage_scores or [passage.score for passage in example.passages]
-        passages = [
-            Passage(p.id, p.title, p.text, score) for p, score in zip(example.passages, scores, strict=True)
-        ]
-        return cls(
-            question=example.question,
-            answer=prediction.text,
-            confidence=prediction.confidence,
-            answers=prediction.answers,
-            supported=prediction.supported,
-            entities=example.entities,
-            citations=prediction.citations,
-            subgraph=example.subgraph,
-            passages=tuple(sorted(passages, key=lambda passage: -(passage.score or 0))),
-        )
+    read_as: str  # the question with a follow-up's pronouns and corrected names spelt out
+    answer: str | None = None  # None when the evidence holds no answer
+    reason: str | None = None  # why there is none
+    source: Source | None = None
+    confidence: float = 0.0  # the reader's probability, or retrieval's score where the graph answered
+    answers: tuple[str, ...] = ()  # the answer and its peers, for a question that has many
+    supported: bool = False
+    entities: tuple[Entity, ...] = ()
+    citations: tuple[Fact, ...] = ()  # the path from a question entity to the answer
+    subgraph: Subgraph = field(default_factory=Subgraph)
+    passages: tuple[Passage, ...] = ()  # cited ones first; the score is the share of the reader's attention
+    cited_passages: int = 0  # how many of them are on the question's subject and hold the answer
 
     @property
     def facts(self) -> list[Fact]:
         return self.subgraph.facts()
 
+    @property
+    def turn(self) -> Turn:
+        nodes = self.subgraph.nodes
+        found = {node.label: node for node in sorted(nodes, key=lambda node: node.score)}
+        # An answer from a passage goes by its name, which may be that of an entity too.
+        answers = (Entity(found[label].id if label in found else label, label) for label in self.answers)
+        return Turn(self.read_as, self.entities, tuple(answers))
+
+    def marks(self) -> tuple[list[Mark], list[bool]]:
+        """Each node's part in the answer, and whether each edge supports it."""
+        nodes, answers = self.subgraph.nodes, {entity.id for entity in self.turn.answers}
+        cited = [fact in self.citations for fact in self.facts]
+        edges = list(zip(self.subgraph.edges, cited, strict=True))
+        on_path = {end for edge, is_cited in edges if is_cited for end in (edge.head, edge.tail)}
+        last = self.citations[-1].relation if self.citations else None
+        for number, (edge, _) in enumerate(edges):  # the last step to each of the answer's peers
+            for start, end in ((edge.head, edge.tail), (edge.tail, edge.head)):
+                cited[number] |= edge.relation == last and start in on_path and nodes[end].id in answers
+        marks: list[Mark] = [
+            "answer" if n.id in answers else "entity" if n.linked else "path" if at in on_path else "other"
+            for at, n in enumerate(nodes)
+        ]
+        return marks, cited
+
+    def highlights(self, passage: Passage) -> list[tuple[int, int]]:
+        if self.source != "writer":
+            return spans_of(passage.text, self.answers)
+        return spans_of(passage.text, (name for fact in self.citations for name in (fact.head, fact.tail)))
+
     def to_json(self) -> dict[str, Any]:
-        fields = {name: value for name, value in asdict(self).items() if name != "subgraph"}
-        return {**fields, "facts": [asdict(fact) for fact in self.facts]}
+        nodes, (marks, cited) = self.subgraph.nodes, self.marks()
+        plain = ("question", "read_as", "answer", "reason", "source", "confidence", "supported")
+        return {name: getattr(self, name) for name in plain} | {
+            "answers": list(self.answers),
+            "entities": list(map(asdict, self.entities)),
+            "citations": list(map(asdict, self.citations)),
+            "facts": [
+                asdict(fact) | {"head_id": nodes[e.head].id, "tail_id": nodes[e.tail].id, "cited": is_cited}
+                for fact, e, is_cited in zip(self.facts, self.subgraph.edges, cited, strict=True)
+            ],
+            "nodes": [
+                {"id": node.id, "label": node.label, "score": node.score, "mark": mark}
+                for node, mark in zip(nodes, marks, strict=True)
+            ],
+            "passages": [
+                asdict(passage)
+                | {"cited": rank < self.cited_passages, "highlights": self.highlights(passage)}
+                for rank, passage in enumerate(self.passages)
+            ],
+            "turn": asdict(self.turn),
+        }
+
+    def details(self) -> list[tuple[str, str]]:
+        """The lines under the answer, each with its heading; a heading is left out where it would repeat."""
+        groups = {
+            "read as": [self.read_as] * (self.read_as != self.question),
+            "why": [self.reason] if self.reason else [],
+            "also": [", ".join(self.answers[1:])] if self.answers[1:] else [],
+            "about": [", ".join(entity.label for entity in self.entities)] if self.entities else [],
+            "facts": list(map(fact_text, self.citations[:_SHOWN_FACTS])),
+            "passage": list(map(self._excerpt, self.passages[: min(self.cited_passages, 1)])),
+            "confidence": [f"{self.confidence:.2f}"] * (self.source in ("reader", "graph")),
+            "warning": ["The evidence does not bear this out."] * (bool(self.answer) and not self.supported),
+        }
+        return [
+            ("" if number else heading, printable(" ".join(line.split())))
+            for heading, lines in groups.items()
+            for number, line in enumerate(lines)
+        ]
+
+    def _excerpt(self, passage: Passage) -> str:
+        text, (start, end) = passage.text, next(iter(self.highlights(passage)), (0, 0))
+        first = text.rfind(" ", 0, max(start - _EXCERPT // 2, 0)) + 1 if end > _EXCERPT else 0
+        last = text.find(" ", max(end, first + _EXCERPT))
+        excerpt = "..." * bool(first) + (text[first:] if last < 0 else f"{text[first:last]}...")
+        return f"{passage.title}: {excerpt}" if passage.title else excerpt
+
+    def details_text(self) -> str:
+        return "\n".join(
+            textwrap.fill(line, _WIDTH, initial_indent=f"  {heading:12}", subsequent_indent=" " * 14)
+            for heading, line in self.details()
+        )
 
     def __str__(self) -> str:
-        if self.answer is None:
-            return NO_ANSWER
-        doubt = "" if self.supported else "; not found in the evidence"
-        lines = [f"{self.answer}  (confidence {self.confidence:.2f}{doubt})"]
-        if self.answers[1:]:
-            lines.append(f"  also      {', '.join(self.answers[1:])}")
-        lines += [f"  entity    {entity.label}" for entity in self.entities]
-        lines += [f"  fact      {fact.head} -[{fact.relation}]-> {fact.tail}" for fact in self.citations]
-        lines += [f"  passage   {passage.title}: {passage.text[:100]}" for passage in self.passages[:1]]
-        return "\n".join(lines)
+        text = printable(NO_ANSWER if self.answer is None else self.answer)
+        return f"{text}\n{self.details_text()}".rstrip()
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        # tex2jax_ignore and mathjax_ignore keep a label such as "$5 or $6" from being set as a formula.
+        cell = 'style="text-align:left;padding:1px 12px 1px 0;vertical-align:top'
+        rows = "".join(
+            f'<tr style="background:none"><td {cell};opacity:.6">{heading}</td>'
+            f'<td {cell}">{escape(line)}</td></tr>'
+            for heading, line in self.details()
+        )
+        text = escape(printable(NO_ANSWER if self.answer is None else self.answer))
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore" style="max-width:760px">'
+            f'<p style="font-size:1.2em;font-weight:600;white-space:pre-wrap">{text}</p>'
+            f"<table>{rows}</table>{printable(draw(self.subgraph, *self.marks()))}</div>"
+        )

@@ -1,61 +1,188 @@
 """The Python front door: open an index, ask, get an Answer."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fid_kg.answer import Answer
+from fid_kg.answer import Answer, Turn
+from fid_kg.answering import open_requests
+from fid_kg.answering.browse import draft_questions
+from fid_kg.answering.follow_up import FollowUps, already_named
+from fid_kg.answering.judge import Judge
+from fid_kg.answering.open_requests import Draft
+from fid_kg.answering.writers import EndpointWriter, LocalWriter, OnText
+from fid_kg.config.linking import LinkingConfig
 from fid_kg.config.reader import InferenceConfig
 from fid_kg.config.retrieval import RetrievalConfig
-from fid_kg.errors import UserError
+from fid_kg.config.serve import AnsweringConfig, AskConfig, Mode
+from fid_kg.errors import UserError, did_you_mean
 from fid_kg.folders import kind_of, read_manifest
 from fid_kg.index.index import Index
 from fid_kg.models.inference import predict
-from fid_kg.models.loading import load_for_inference
-from fid_kg.models.reader import Reader
-from fid_kg.records import Question
+from fid_kg.models.loading import is_run, load_for_inference
+from fid_kg.models.reader import MAX_QUESTION_CHARACTERS, Reader
+from fid_kg.records import Example, Passage, Question
 from fid_kg.retrieval.examples import ExampleBuilder
 
 
+@dataclass(frozen=True)
+class Request:
+    question: Question
+    history: Sequence[Turn] = ()
+    mode: Mode = "auto"
+
+
 class Pipeline:
-    def __init__(self, index: Index, inference: InferenceConfig, retrieval: RetrievalConfig) -> None:
+    def __init__(
+        self,
+        index: Index,
+        inference: InferenceConfig,
+        retrieval: RetrievalConfig,
+        answering: AnsweringConfig | None = None,
+    ) -> None:
         if inference.graph == "shuffled":
             raise UserError(
                 "--graph shuffled is a control for `evaluate`; one question has no other's graph."
             )
         self.index, self.inference, self.retrieval = index, inference, retrieval
+        self.answering = answering = answering or AnsweringConfig()
         self.builder = ExampleBuilder(index, retrieval)
+        self.writer = EndpointWriter(answering) if answering.endpoint else LocalWriter(answering, inference)
 
     @classmethod
     def open(
-        cls, index: str | Path, model: str | Path | InferenceConfig | None = None, **retrieval: Any
+        cls, index: str | Path, model: str | Path | InferenceConfig | None = None, **options: Any
     ) -> "Pipeline":
-        """`retrieval` takes RetrievalConfig's fields. Those left out, or None, are as the run was trained."""
+        """`options` are the fields of RetrievalConfig, LinkingConfig and AnsweringConfig.
+
+        Retrieval options that are left out, or None, are as the run was trained.
+        """
         if not isinstance(model, InferenceConfig):
             model = InferenceConfig(model=str(model)) if model else InferenceConfig()
-        recorded = (
-            read_manifest(model.model, "run").get("retrieval") if kind_of(model.model) == "run" else None
+        names = [[f.name for f in fields(kind)] for kind in (RetrievalConfig, LinkingConfig, AnsweringConfig)]
+        known = [name for own in names for name in own]
+        if unknown := next((name for name in options if name not in known), None):
+            raise UserError(f"Pipeline.open has no option {unknown!r}.{did_you_mean(unknown, known)}")
+        changes, linking, answering = (
+            {n: options[n] for n in own if options.get(n) is not None} for own in names
         )
-        changes = {name: value for name, value in retrieval.items() if value is not None}
         if "retriever" in changes:
             changes = {"method": "auto", **changes, "retriever": Path(changes["retriever"])}
         elif "method" in changes:
             changes["retriever"] = None
-        return cls(Index.open(index), model, replace(RetrievalConfig.from_json(recorded or {}), **changes))
+        recorded = (
+            read_manifest(model.model, "run").get("retrieval") if kind_of(model.model) == "run" else None
+        )
+        retrieval = replace(RetrievalConfig.from_json(recorded or {}), **changes)
+        retrieval = replace(retrieval, linking=replace(retrieval.linking, **linking))
+        return cls(Index.open(index), model, retrieval, AnsweringConfig(**answering))
+
+    @classmethod
+    def from_config(cls, index: str | Path, config: AskConfig | None = None) -> "Pipeline":
+        config = config or AskConfig()
+        return cls.open(index, config.inference, **asdict(config.retrieval), **asdict(config.answering))
 
     @cached_property
     def reader(self) -> Reader:
         return load_for_inference(self.inference)
 
-    def ask(self, question: str | Question) -> Answer:
-        return self.ask_many([question])[0]
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.builder, is_reader_trained=is_run(self.inference.model))
 
-    def ask_many(self, questions: Sequence[str | Question]) -> list[Answer]:
+    def ask(
+        self,
+        question: str | Question,
+        history: Sequence[Answer | Turn] = (),
+        *,
+        mode: Mode = "auto",
+        on_text: OnText | None = None,
+    ) -> Answer:
+        """`history` holds the earlier answers. `on_text` gets a long answer as it is written."""
+        turns = [earlier.turn if isinstance(earlier, Answer) else earlier for earlier in history]
+        [result] = self.respond([Request(_as_question(question), turns, mode)])
+        return self.write(result, on_text) if isinstance(result, Draft) else result
+
+    def ask_many(self, questions: Sequence[str | Question], *, mode: Mode = "auto") -> list[Answer]:
         """Faster than asking one by one, with the same answers."""
-        asked = [Question(question) if isinstance(question, str) else question for question in questions]
-        if not all(question.text.strip() for question in asked):
-            raise UserError("The question is empty.")
-        examples = self.builder.build(asked)
-        return list(map(Answer.of, examples, predict(self.reader, examples, self.inference)))
+        results = self.respond([Request(_as_question(question), (), mode) for question in questions])
+        return [self.write(result) if isinstance(result, Draft) else result for result in results]
+
+    def respond(self, requests: Sequence[Request]) -> list[Answer | Draft]:
+        """All but the slow part: an open request comes back as a Draft, for `write`."""
+        asked = [_checked(request.question) for request in requests]
+        judge, abstain = self._judge, self.answering.abstain
+        follow_ups = FollowUps(self.builder, judge)
+        questions = [
+            question
+            if open_requests.is_about_everything(question.text)
+            else follow_ups.resolve(question, r.history)
+            for question, r in zip(asked, requests, strict=True)
+        ]
+        cases = list(map(judge.examine, questions, self.builder.build(questions)))
+        results: dict[int, Answer | Draft] = {}
+        to_read: dict[int, Example] = {}
+        for number, (request, case) in enumerate(zip(requests, cases, strict=True)):
+            if request.mode == "long" or (request.mode == "auto" and open_requests.is_open(case.example)):
+                results[number] = open_requests.draft(case, judge, self.index.graph, abstain=abstain)
+            elif not abstain:
+                to_read[number] = case.example
+            elif case.is_answerable:
+                to_read[number] = case.for_reader
+            else:
+                results[number] = judge.refusal(case)
+        predictions = predict(self.reader, to_read.values(), self.inference) if to_read else ()
+        for (number, example), prediction in zip(to_read.items(), predictions, strict=True):
+            case = cases[number]
+            if abstain:
+                beyond = already_named(asked[number].text, requests[number].history)
+                results[number] = judge.beyond(case, judge.verdict(case, prediction), beyond)
+            else:
+                results[number] = judge.answer_with(case, prediction, example)
+        return [_as_asked(results[number], question.text) for number, question in enumerate(asked)]
+
+    def write(self, draft: Draft, on_text: OnText | None = None) -> Answer:
+        """May run in another thread than `respond`. An exception from `on_text` ends the writing."""
+        return open_requests.write(
+            draft,
+            self.writer,
+            self._judge.vocabulary,
+            on_text or (lambda _: None),
+            abstain=self.answering.abstain,
+        )
+
+    def warm_up(self, suggestions: int = 4) -> list[str]:
+        """Load and run all that a short answer needs. Returns example questions that the graph answers."""
+        drafts = draft_questions(self.index.graph, 2 * suggestions)
+        filler = (
+            Passage("", "", "This passage is long enough to load every kernel of the reader. " * 20),
+        ) * 2
+        for example in self.builder.build([Question("What is this?")]):
+            next(predict(self.reader, [replace(example, passages=filler)], self.inference))
+        answers = self.ask_many(["What is this?", *(text for text, _ in drafts)], mode="short")[1:]
+        good = [draft for draft, answer in zip(drafts, answers, strict=True) if answer.citations][
+            :suggestions
+        ]
+        return [text for text, _ in good] + [f"Describe {label}" for _, label in good[:1]]
+
+
+def _as_question(question: str | Question) -> Question:
+    return Question(question) if isinstance(question, str) else question
+
+
+def _checked(question: Question) -> Question:
+    if not question.text.strip():
+        raise UserError("The question is empty.")
+    if len(question.text) > MAX_QUESTION_CHARACTERS:
+        raise UserError(
+            f"The question has {len(question.text):,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}."
+        )
+    return replace(question, text=question.text.encode(errors="replace").decode())  # half a surrogate pair
+
+
+def _as_asked(result: Answer | Draft, question: str) -> Answer | Draft:
+    if isinstance(result, Draft):
+        return replace(result, evidence=replace(result.evidence, question=question))
+    return replace(result, question=question)

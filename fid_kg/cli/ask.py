@@ -1,10 +1,10 @@
 import json as json_module
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from fid_kg.config.reader import InferenceConfig
+from fid_kg.config.serve import AskConfig, Mode
 
 
 def run(
@@ -12,16 +12,24 @@ def run(
     question: str,
     /,
     *,
-    inference: Annotated[InferenceConfig | None, Parameter(name="*")] = None,
-    retriever: Path | None = None,
-    method: Literal["auto", "expand", "khop", "pcst"] | None = None,
-    max_facts: int | None = None,
-    n_passages: int | None = None,
     json: bool = False,
+    mode: Mode = "auto",
+    options: Annotated[AskConfig | None, Parameter(name="*")] = None,
 ) -> None:
-    """Answer one question and show the evidence."""
+    """Answer one question and show the evidence.
+
+    Parameters
+    ----------
+    index
+        A folder made by `fid-kg index`.
+    question
+        A question, or an open request such as "Describe X".
+    json
+        Print the answer and all its evidence as JSON.
+    mode
+        A few words from the reader, or text from the writer. Auto goes by the wording.
+    """
     from fid_kg.pipeline import Pipeline
 
-    options = {"retriever": retriever, "method": method, "max_facts": max_facts, "n_passages": n_passages}
-    answer = Pipeline.open(index, inference, **options).ask(question)
+    answer = Pipeline.from_config(index, options).ask(question, mode=mode)
     print(json_module.dumps(answer.to_json(), indent=2, ensure_ascii=False) if json else answer)

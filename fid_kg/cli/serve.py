@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from fid_kg.config.serve import AskConfig, ServeConfig
+
+
+def run(
+    index: Path,
+    /,
+    *,
+    server: Annotated[ServeConfig | None, Parameter(name="*", group="Server")] = None,
+    options: Annotated[AskConfig | None, Parameter(name="*")] = None,
+) -> None:
+    """Serve the chat page and the HTTP API.
+
+    Parameters
+    ----------
+    index
+        A folder made by `fid-kg index`.
+    """
+    from fid_kg.pipeline import Pipeline
+    from fid_kg.serve.server import serve
+
+    serve(Pipeline.from_config(index, options), server)

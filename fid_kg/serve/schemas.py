@@ -1,0 +1,127 @@
+"""The bodies of requests and responses, from which the OpenAPI description is made."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fid_kg.answer import Source, Turn
+from fid_kg.config.serve import Mode
+from fid_kg.drawing import Mark
+from fid_kg.models.reader import MAX_QUESTION_CHARACTERS
+from fid_kg.pipeline import Request
+from fid_kg.records import Entity, Fact, Question
+
+Text = Annotated[str, Field(max_length=MAX_QUESTION_CHARACTERS)]
+Name = Annotated[str, Field(max_length=65_536)]
+Position = Annotated[int, Field(ge=-1, le=1_000_000)]
+
+
+class Link(BaseModel):
+    id: Name = Field(description="An entity's id, or its name.")
+    label: Name = ""
+    start: Position = Field(-1, description="Where the question mentions it, in Unicode code points.")
+    end: Position = -1
+
+    def entity(self) -> Entity:
+        return Entity(self.id, self.label or self.id, self.start, self.end)
+
+
+class EarlierTurn(BaseModel):
+    question: Name
+    entities: list[Link] = []
+    answers: list[Link] = []
+
+    def turn(self) -> Turn:
+        return Turn(
+            self.question, *(tuple(map(Link.entity, links)) for links in (self.entities, self.answers))
+        )
+
+
+class Asking(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    question: Text
+    history: list[EarlierTurn] = Field([], description="The `turn` of earlier answers, oldest first.")
+    entities: list[Link] | None = Field(None, max_length=32, description="Use these, and link nothing.")
+    mode: Mode = Field("auto", description="A few words from the reader, or text from the writer.")
+
+    def request(self) -> Request:
+        entities = None if self.entities is None else tuple(map(Link.entity, self.entities))
+        return Request(
+            Question(self.question, entities=entities), [t.turn() for t in self.history], self.mode
+        )
+
+
+class ShownFact(BaseModel):
+    head: str
+    relation: str
+    tail: str
+    score: float
+    head_id: str
+    tail_id: str
+    cited: bool
+
+
+class ShownNode(BaseModel):
+    id: str
+    label: str
+    score: float
+    mark: Mark
+
+
+class ShownPassage(BaseModel):
+    id: str
+    title: str
+    text: str
+    score: float = Field(description="Its share of the reader's attention.")
+    cited: bool
+    highlights: list[tuple[int, int]] = Field(description="The answer in the text, in Unicode code points.")
+
+
+class Reply(BaseModel):
+    question: str
+    read_as: str = Field(description="The question with pronouns resolved. Entity spans refer to this.")
+    answer: str | None = Field(description="Null when the evidence holds no answer.")
+    reason: str | None = Field(description="Why there is no answer.")
+    source: Source | None
+    confidence: float
+    supported: bool
+    answers: list[str] = Field(description="The answer and its peers.")
+    entities: list[Entity]
+    citations: list[Fact]
+    facts: list[ShownFact]
+    nodes: list[ShownNode]
+    passages: list[ShownPassage]
+    turn: EarlierTurn = Field(description="Send this in `history` with a follow-up.")
+
+
+class Found(BaseModel):
+    id: str
+    label: str
+    description: str
+    degree: int = Field(description="How many facts it has.")
+
+
+class Neighbour(BaseModel):
+    id: str
+    label: str
+    relation: str
+    is_tail: bool = Field(description="Whether the fact leads from the entity to this neighbour.")
+
+
+class EntityPage(Found):
+    facts: list[Neighbour]
+
+
+class Info(BaseModel):
+    name: str
+    entities: int
+    facts: int
+    passages: int
+    relations: dict[str, str] = Field(description="Each relation's name as words.")
+    examples: list[str] = Field(description="Questions that the graph answers.")
+    endpoint: str | None = Field(description="The host that open requests go to, if any.")
+
+
+class Problem(BaseModel):
+    detail: str

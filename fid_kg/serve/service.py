@@ -1,0 +1,72 @@
+"""The pipeline behind its queues: one thread for short answers, and another for the slow writer."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from threading import Event
+
+from fid_kg.answer import Answer
+from fid_kg.answering.open_requests import Draft
+from fid_kg.answering.writers import OnText
+from fid_kg.config.serve import ServeConfig
+from fid_kg.pipeline import Pipeline, Request
+from fid_kg.serve.worker import Worker
+
+_WAITING_DRAFTS = 8  # each takes seconds
+_ENDPOINT_CALLS = 4
+
+
+class _Abandoned(Exception):
+    """The client has left."""
+
+
+class Service:
+    """It is warm once it is made."""
+
+    def __init__(self, pipeline: Pipeline, config: ServeConfig) -> None:
+        self.pipeline, self.examples = pipeline, list[str]()
+        self._reading = Worker(
+            pipeline.respond,
+            max_queue=config.max_queue,
+            max_batch=config.max_batch,
+            prepare=lambda: self.examples.extend(pipeline.warm_up()),
+        )
+        self._writing = Worker(
+            self._write,
+            max_queue=min(config.max_queue, _WAITING_DRAFTS),
+            threads=_ENDPOINT_CALLS if pipeline.answering.endpoint else 1,
+        )
+
+    def _write(self, jobs: Sequence[tuple[Draft, OnText]]) -> list[Answer]:
+        return [self.pipeline.write(*job) for job in jobs]
+
+    async def respond(self, request: Request) -> AsyncGenerator[Draft | str | Answer, None]:
+        """For an open request, its Draft and then its text in pieces; last, the Answer.
+
+        A full queue raises Overloaded before anything is yielded. Closing the iterator stops the writer.
+        """
+        result = await asyncio.wrap_future(self._reading.submit(request))
+        if isinstance(result, Answer):
+            yield result
+            return
+        loop, pieces, closed = asyncio.get_running_loop(), asyncio.Queue[str | None](), Event()
+
+        def on_text(text: str) -> None:
+            if closed.is_set():
+                raise _Abandoned
+            if text:
+                loop.call_soon_threadsafe(pieces.put_nowait, text)
+
+        written = asyncio.wrap_future(self._writing.submit((result, on_text)))
+        written.add_done_callback(lambda _: pieces.put_nowait(None))
+        try:
+            yield result
+            while (text := await pieces.get()) is not None:
+                yield text
+            yield written.result()
+        finally:
+            closed.set()
+            written.cancel()
+
+    def close(self) -> None:
+        self._reading.close()
+        self._writing.close()

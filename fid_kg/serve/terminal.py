@@ -1,0 +1,158 @@
+"""The chat in a terminal. Whatever comes from the index is printed as plain text, never as markup."""
+
+import json
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from fid_kg.answer import NO_ANSWER, Answer, fact_text, printable
+from fid_kg.answering.browse import surroundings
+from fid_kg.answering.follow_up import REMEMBERED_TURNS
+from fid_kg.errors import UserError, did_you_mean
+from fid_kg.pipeline import Pipeline
+from fid_kg.records import Entity, Question
+
+_HELP = """\
+/evidence         every fact and passage behind the last answer
+/link NAME        ask the last question again, about this entity (a name or an id)
+/link OLD = NEW   the same, where the question has several entities
+/find TEXT        search for entities
+/show NAME        an entity's facts
+/save FILE        write the last answer and its evidence as JSON
+/new              forget the conversation
+/quit             leave; so does Ctrl-D"""
+_SHOWN_FACTS = 40
+
+
+def chat(pipeline: Pipeline) -> None:
+    """Read questions and commands from standard input until it ends."""
+    session, is_typed = _Session(pipeline), sys.stdin.isatty()
+    if is_typed:
+        with suppress(ImportError):
+            import readline  # noqa: F401 - gives `input` editing and history
+        session.greet()
+    while True:
+        try:
+            line = input("\n> " if is_typed else "").strip()
+        except EOFError:
+            return
+        if line in ("/quit", "/exit"):
+            return
+        try:
+            session.handle(line)
+        except (UserError, OSError) as error:
+            session.say(f"error: {error}", "red")
+        except KeyboardInterrupt:
+            session.say("\nStopped.", "dim")
+
+
+class _Session:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._graph, self._linker = pipeline, pipeline.index.graph, pipeline.builder.linker
+        self._console = Console(soft_wrap=True)
+        self._history: list[Answer] = []
+
+    def say(self, text: str, style: str = "", end: str = "\n") -> None:
+        self._console.print(Text(printable(text), style), end=end)
+
+    def greet(self) -> None:
+        with self._console.status("Loading the models"):
+            examples = self._pipeline.warm_up(3)
+        self.say(self._pipeline.index.summary().splitlines()[0], "bold")
+        self.say(
+            "\n  ".join(["Ask a question, or type /help." + " For example:" * bool(examples), *examples]),
+            "dim",
+        )
+
+    def handle(self, line: str) -> None:
+        commands = {
+            "/help": lambda _: self.say(_HELP),
+            "/new": lambda _: self._history.clear(),
+            "/evidence": lambda _: self._evidence(),
+            "/link": self._link,
+            "/find": self._find,
+            "/show": self._show,
+            "/save": self._save,
+        }
+        name, _, argument = line.partition(" ")
+        if name in commands:
+            commands[name](argument.strip())
+        elif name.startswith("/") and name[1:].isalpha():
+            raise UserError(f"There is no command {name}.{did_you_mean(name, commands) or ' Type /help.'}")
+        elif line:
+            self._ask(Question(line))
+
+    def _ask(self, question: Question) -> None:
+        answer = self._pipeline.ask(question, self._history, on_text=lambda text: self.say(text, end=""))
+        self._history = [*self._history[-REMEMBERED_TURNS:], answer]
+        if answer.source == "writer":
+            self.say("")
+        elif answer.answer is None:
+            self.say(NO_ANSWER, "bold yellow")
+        else:
+            self.say(answer.answer, "bold green")
+        if details := answer.details_text():
+            self.say(details, "dim")
+
+    def _last(self) -> Answer:
+        if not self._history:
+            raise UserError("Ask a question first.")
+        return self._history[-1]
+
+    def _entity(self, name: str) -> int:
+        if (entity := self._linker.resolve(name)) is None:
+            close = [found.label for found in self._linker.search(name, 3)]
+            raise UserError(f"The graph has no entity {name!r}.{did_you_mean(name, close)}")
+        return entity
+
+    def _evidence(self) -> None:
+        answer = self._last()
+        for fact, is_cited in zip(answer.facts, answer.marks()[1], strict=True):
+            self.say(f"{'*' if is_cited else ' '} {fact.score:.2f}  {fact_text(fact)}", "green" * is_cited)
+        for passage in answer.passages:
+            self.say(f"\n{passage.title}", "bold")
+            text = Text(printable(passage.text.replace("\r", " ")))
+            for start, end in answer.highlights(passage):
+                text.stylize("reverse", start, end)
+            self._console.print(text)
+
+    def _link(self, argument: str) -> None:
+        last = self._last()
+        old, _, new = argument.rpartition(" = ")
+        number = self._entity(new)
+        mentioned = (
+            e for e in last.entities if old.lower() in f"{e.label}\n{last.read_as[e.start : e.end]}".lower()
+        )
+        wrong = next(mentioned, None)
+        if old and wrong is None:
+            raise UserError(f"The last question has no entity {old!r}.")
+        right = Entity(self._graph.entity_id(number), self._graph.label(number))
+        if wrong:
+            right = replace(right, start=wrong.start, end=wrong.end)
+        kept = (entity for entity in last.entities if entity.start != right.start)
+        self._history.pop()
+        self._ask(Question(last.read_as, entities=(right, *kept)))
+
+    def _find(self, text: str) -> None:
+        found = self._linker.search(text)
+        for entity in found:
+            self.say(entity.label if entity.id == entity.label else f"{entity.label}  ({entity.id})")
+        if not found:
+            self.say("No entity has such a name.", "dim")
+
+    def _show(self, name: str) -> None:
+        entity = self._entity(name)
+        facts = surroundings(self._graph, [entity], _SHOWN_FACTS).facts()
+        self.say("\n".join(map(fact_text, facts)))
+        if (more := int(self._graph.degree([entity])[0]) - len(facts)) > 0:
+            self.say(f"and {more:,} more", "dim")
+
+    def _save(self, path: str) -> None:
+        text = json.dumps(self._last().to_json(), indent=2, ensure_ascii=False)
+        with Path(path or "evidence.json").expanduser().open("x", encoding="utf-8") as file:
+            file.write(text + "\n")
+        self.say(f"Wrote {file.name}", "dim")
