@@ -89,8 +89,8 @@ def main(
     device, tokens = default_device(), 32 if data else 6
     if compile:
         compile_formulas()
-    print("| Model | Precision | Passages | FiD recipe, s | Stock, s | Ours, s | Speed-up | Through `evaluate` "
-          "| Stock, MB | Ours, MB | Share of peak | Same answers |\n|" + "---|" * 12)  # fmt: skip
+    print("| Model | Precision | Passages | FiD recipe, s | Stock, s | Ours, s | Speed-up "
+          "| Through `evaluate` | Stock, MB | Ours, MB | Share of peak | Same answers |\n|" + "---|" * 12)  # fmt: skip
     for size in sizes:
         weights, tokenizer = setup.load_t5(size, random=data is None)
         for precision in precisions:
@@ -119,7 +119,8 @@ def main(
                 cells = [
                     size, precision, count, f"{fid:.3f}" if fid else "-",
                     f"{best.seconds / len(examples):.3f}", f"{ours.seconds / len(examples):.3f}",
-                    f"{best.seconds / ours.seconds:.1f}x", f"{best.seconds / through:.1f}x" if through else "-",
+                    f"{best.seconds / ours.seconds:.1f}x",
+                    f"{best.seconds / through:.1f}x" if through else "-",
                     f"{best.megabytes:.0f}", f"{ours.megabytes:.0f}",
                     f"{setup.encoder_flops(stock.config, lengths) / ours.seconds / peak:.0%}",
                     f"{sum(a == b for a, b in zip(written, best.value, strict=True))}/{len(examples)}",

@@ -4,10 +4,10 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
-from cyclopts.config import Yaml
+from cyclopts.config import Dict
 
 from fid_kg.errors import UserError
 
@@ -39,12 +39,25 @@ for _position, (_name, _summary) in enumerate(COMMANDS.items()):
     app.command(f"fid_kg.cli.{_name.replace('-', '_')}:run", name=_name, help=_summary, sort_key=_position)
 
 
+def _read_options(path: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        options = yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        line = error.problem_mark.line + 1 if getattr(error, "problem_mark", None) else None  # type: ignore[attr-defined]
+        raise UserError.at(path, line, f"not valid YAML: {getattr(error, 'problem', error)}.") from None
+    if not isinstance(options, dict):
+        raise UserError.at(path, None, "expected option names and values, such as `max_steps: 600`.")
+    return options
+
+
 @app.meta.default
 def _with_config(
     *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
     config: Annotated[Path | None, Parameter(help="YAML file of options; the command line wins.")] = None,
 ) -> None:
-    app.config = Yaml(config, must_exist=True, use_commands_as_keys=False) if config else ()
+    app.config = Dict(_read_options(config), use_commands_as_keys=False, source=str(config)) if config else ()
     app(tokens)
 
 

@@ -22,7 +22,7 @@ class ReaderConfig:
     reader: ReaderName = "fid"
     """Fusion-in-Decoder over any T5, or a graph prompt for any language model."""
     graph: GraphMode = "both"
-    """How the subgraph reaches the model: as graph tokens, as text, both, not at all, or from another question."""
+    """How the subgraph reaches the model. shuffled is a control: each question gets another's graph."""
     tuning: Literal["full", "lora", "frozen"] | None = None
     """Which of the language model's weights learn. Default: full for fid, lora for prompt."""
     lora_rank: int = 8

@@ -15,7 +15,7 @@ from fid_kg.evaluation.results import write_evaluation
 from fid_kg.evaluation.scorers import scorer_named
 from fid_kg.folders import check_replaceable, checkpoint_folder, read_manifest
 from fid_kg.models.device import resolve_precision
-from fid_kg.models.inference import predict
+from fid_kg.models.inference import predict, warm_up
 from fid_kg.models.loading import is_run, load_for_inference
 from fid_kg.models.reader import Reader
 from fid_kg.progress import track
@@ -57,6 +57,7 @@ def evaluate(
     chosen = scorer_named(scorer or examples.manifest.get("scorer", "fid"))
     check_replaceable(Path(out), "evaluation")
     reader = load_for_inference(options, processes.device)
+    warm_up(reader)
     run = read_manifest(options.model, "run") if is_run(options.model) else None
 
     started = time.perf_counter()

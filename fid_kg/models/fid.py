@@ -4,8 +4,8 @@ Without facts to write, a passage is encoded as FiD does it:  question: Q [graph
 With facts, they stand next to the question at the end:  [graph tokens] title: T context: X FACTS question: Q?
 An untrained Flan-T5 heeds facts far more often there than at the start.
 
-A pooled vector cannot spell a name, so a graph token is a sub-word of a likely answer's label plus that node's
-projected state.
+A pooled vector cannot spell a name, so a graph token is a sub-word of a likely answer's label plus that
+node's projected state.
 """
 
 import math

@@ -6,7 +6,7 @@ from itertools import islice
 from fid_kg.config.reader import InferenceConfig
 from fid_kg.models.grounding import ground, restore_spelling
 from fid_kg.models.reader import Output, Reader, ReaderInput
-from fid_kg.records import Example, Prediction
+from fid_kg.records import Example, Passage, Prediction
 
 _WINDOW = 256  # examples that are sorted by size together
 _MAX_DECODED_ROWS = 128
@@ -31,6 +31,15 @@ def predict(reader: Reader, examples: Iterable[Example], options: InferenceConfi
             outputs.update(zip(batch, reader.predict([inputs[n] for n in batch], options), strict=True))
         for number, example in enumerate(window):
             yield _prediction(reader, example, outputs[number], inputs[number].tokens)
+
+
+def warm_up(reader: Reader) -> None:
+    """Load the CPU kernels, and compile them on a first ever use, before anything is timed or served."""
+    passage = Passage("0", "Warm-up", "One and one make two. " * 8)
+    reader.predict(
+        [reader.prepare(Example("0", "One and one?", passages=(passage,), choices=("two",)))],
+        InferenceConfig(),
+    )
 
 
 def _batches(inputs: Sequence[ReaderInput], budget: int, beams: int) -> Iterator[list[int]]:

@@ -1,4 +1,4 @@
-"""G-Retriever's reader: any Hugging Face language model, prompted with a graph token and the graph as text."""
+"""G-Retriever's reader: a Hugging Face language model, prompted with a graph token and the graph as text."""
 
 import csv
 import io
@@ -177,7 +177,7 @@ class PromptReader(Reader):
 
     @torch.no_grad()
     def write(self, example: Example, *, max_tokens: int = 200, **generation: Any) -> str:
-        """Free text for an open request. `generation` goes to transformers' `generate`, a streamer for one."""
+        """Free text for an open request. `generation`, such as a streamer, goes to `generate`."""
         text, tokens = self._lay_out(example, instruction="")
         prompts, _ = self._prompts([ReaderInput(text, self.prepare(example).graph, [], tokens)])
         return self.detokenise(

@@ -1,7 +1,7 @@
 """The one training loop.
 
 A step's examples and random numbers depend only on the seed and the step's number, and losses are averaged
-over the whole step. So neither the number of processes, nor accumulation, nor a resume changes what is learned.
+over the whole step. So a resume changes nothing, and processes and accumulation change only dropout's masks.
 """
 
 import math
@@ -60,7 +60,7 @@ class Task:
         raise NotImplementedError
 
     def validate(self, folder: Path, processes: Processes) -> float | None:
-        """The saved weights' dev score, higher being better; None without a dev set. Every process calls it."""
+        """The saved weights' dev score (higher is better), if there is a dev set. Every process calls it."""
         return None
 
 
@@ -73,7 +73,7 @@ def train(
     settings: dict[str, Any],
     record: dict[str, Any] | None = None,
 ) -> Progress:
-    """Train into `out`, going on from its latest checkpoint if `settings` (flat JSON values) are unchanged.
+    """Train into `out`, going on from its latest checkpoint if the `settings` (flat JSON) are unchanged.
 
     `make_task` gets that checkpoint's folder, or None at the start. `record` is added to the manifest.
     """

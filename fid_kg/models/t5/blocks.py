@@ -96,10 +96,9 @@ class EncoderBlock(nn.Module):
             bias = {width: widest[:, :width, :width].contiguous() for width in sorted(widths)}
         *w_qkv, w_o = _projections(attention, compute)
         feed_forward = _feed_forward(self.layer[1], compute)
-        # Without gradients, each chunk takes the place of its input, which halves the peak memory.
-        outputs = list(chunks) if torch.is_grad_enabled() else chunks
-        for number, chunk_groups in enumerate(groups):
-            h, rows = chunks[number], [group.rows for group in chunk_groups]
+        outputs = []
+        for chunk, chunk_groups in zip(chunks, groups, strict=True):
+            h, rows = chunk, [group.rows for group in chunk_groups]
             x = normalise(self.layer[0].layer_norm, h, compute)
             mixed = []
             for group, *qkv in zip(chunk_groups, *(ops.linear(x, w).split(rows) for w in w_qkv), strict=True):
@@ -108,7 +107,10 @@ class EncoderBlock(nn.Module):
                 out = ops.attend(q, k, v, bias[group.width], group.lengths, compute.dropout)
                 mixed.append(out.transpose(1, 2).reshape(group.rows, -1))
             h = ops.add_branch(h, ops.linear(torch.cat(mixed), w_o), compute.dropout)
-            outputs[number] = feed_forward(h)
+            h = feed_forward(h)
+            outputs.append(
+                h if h.requires_grad or self.training else chunk.copy_(h)
+            )  # halves the peak memory
         return outputs, bias
 
 
@@ -162,6 +164,6 @@ class DecoderBlock(nn.Module):
         if cache is not None and not cache.length:
             cache.first_queries.append(q[:, 0, :heads])
         states = fused.states[:, None]
-        read = ops.attention_weights(q, states, None, fused.lengths, compute.dropout) @ states
+        read = ops.product(ops.attention_weights(q, states, None, fused.lengths, compute.dropout), states)
         out = read.view(-1, heads, size).transpose(0, 1) @ w_v.view(heads, -1, size).mT  # [H, B * R * T, K]
         return ops.linear(out.transpose(0, 1).reshape(*h.shape[:2], -1), w_o)

@@ -1,5 +1,6 @@
 """T5's operations. Each is a plain torch formula, and on a CPU a fused kernel with the same result."""
 
+import threading
 from collections.abc import Callable
 from functools import cache
 from types import ModuleType
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _MIN_FUSED_ELEMENTS = 1 << 13  # below this, calling a kernel costs more than it saves
+_this_thread = threading.local()
 
 
 def _fused(x: Tensor) -> bool:
@@ -22,10 +24,16 @@ def _has_fast_sdpa(x: Tensor) -> bool:
     return not x.is_cpu
 
 
-@cache
-def _kernel_module() -> ModuleType:
-    from fid_kg.models.t5 import kernels  # imports numba, which a GPU host may lack
+def _kernels() -> ModuleType:
+    """Imported late, since a GPU host may lack numba, and set to use as many threads as torch does."""
+    import numba
 
+    from fid_kg.models.t5 import kernels
+
+    if getattr(_this_thread, "threads", None) != (threads := torch.get_num_threads()):
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        torch.set_num_threads(threads)  # numba's start-up resets the OpenMP pool that the two share
+        _this_thread.threads = threads
     return kernels
 
 
@@ -101,13 +109,13 @@ class _DropoutAdd(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, residual: Tensor | None, rate: float) -> Tensor:
         ctx.mask, ctx.dtype = _mask(rate), x.dtype
         out = _empty(x if residual is None else residual)
-        _kernel_module().dropout_add(_array(x), _array(residual), _array(out), *ctx.mask)
+        _kernels().dropout_add(_array(x), _array(residual), _array(out), *ctx.mask)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
         grad_x = _empty(grad, ctx.dtype)
-        _kernel_module().dropout_add(_array(grad), None, _array(grad_x), *ctx.mask)
+        _kernels().dropout_add(_array(grad), None, _array(grad_x), *ctx.mask)
         return grad_x, grad if ctx.needs_input_grad[1] else None, None
 
 
@@ -132,14 +140,14 @@ class _RmsNorm(torch.autograd.Function):
         weight = weight.clone()  # FSDP cannot free a tensor that numpy has seen
         ctx.save_for_backward(x, weight)
         ctx.eps, out = np.float32(eps), _empty(x, dtype)
-        _kernel_module().rms_norm(_array(x), _array(weight, rows=False), _array(out), ctx.eps)
+        _kernels().rms_norm(_array(x), _array(weight, rows=False), _array(out), ctx.eps)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
         x, weight = ctx.saved_tensors
         grad_x = _empty(x)
-        parts = _kernel_module().rms_norm_backward(
+        parts = _kernels().rms_norm_backward(
             _array(grad), _array(x), _array(weight, rows=False), _array(grad_x), ctx.eps
         )
         return grad_x, torch.from_numpy(parts).sum(0), None, None
@@ -161,13 +169,13 @@ class _GatedGelu(torch.autograd.Function):
     def forward(ctx: Any, gate: Tensor, value: Tensor, rate: float) -> Tensor:
         ctx.save_for_backward(gate, value)
         ctx.mask, out = _mask(rate), _empty(gate)
-        _kernel_module().gated_gelu(_array(gate), _array(value), _array(out), *ctx.mask)
+        _kernels().gated_gelu(_array(gate), _array(value), _array(out), *ctx.mask)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         grads = _empty(grad), _empty(grad)
-        _kernel_module().gated_gelu_backward(*map(_array, (grad, *ctx.saved_tensors, *grads)), *ctx.mask)
+        _kernels().gated_gelu_backward(*map(_array, (grad, *ctx.saved_tensors, *grads)), *ctx.mask)
         return *grads, None
 
 
@@ -179,15 +187,24 @@ def gated_gelu(gate: Tensor, value: Tensor, rate: float) -> Tensor:
     return _apply(_GatedGelu, gate, value, rate) if _fused(gate) else _formulas["gelu"](gate, value, rate)
 
 
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b` for [sequences, heads, rows, columns]. `@` itself copies a transposed operand, slowly."""
+
+    def matrices(x: Tensor) -> Tensor:
+        return x.mT.flatten(0, 1).mT if x.stride(-1) > 1 else x.flatten(0, 1)
+
+    return torch.bmm(matrices(a), matrices(b)).unflatten(0, a.shape[:2])
+
+
 class _AttentionWeights(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, q: Tensor, k: Tensor, bias: Tensor | None, lengths: Tensor, rate: float) -> Tensor:
         q, k = q.contiguous(), k.contiguous()
-        weights = (q.flatten(0, 1) @ k.flatten(0, 1).mT).view(*q.shape[:3], -1)  # 4-D would copy k transposed
+        weights = product(q, k.mT)
         ctx.save_for_backward(q, k, weights)
         ctx.mask, dropped = _mask(rate), _empty(weights) if rate else None
         arrays = (_array(x, rows=False) for x in (weights, bias, lengths, dropped))
-        _kernel_module().softmax(*arrays, *ctx.mask)
+        _kernels().softmax(*arrays, *ctx.mask)
         return weights if dropped is None else dropped
 
     @staticmethod
@@ -196,8 +213,8 @@ class _AttentionWeights(torch.autograd.Function):
         grad_scores = _empty(grad)
         grad_bias = torch.zeros(grad.shape[1:]) if ctx.needs_input_grad[2] else None
         arrays = (_array(x, rows=False) for x in (grad, weights, grad_scores, grad_bias))
-        _kernel_module().softmax_backward(*arrays, *ctx.mask)
-        return grad_scores @ k, grad_scores.mT @ q, grad_bias, None, None
+        _kernels().softmax_backward(*arrays, *ctx.mask)
+        return product(grad_scores, k), product(grad_scores.mT, q), grad_bias, None, None
 
 
 def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None, lengths: Tensor, rate: float) -> Tensor:
@@ -213,7 +230,7 @@ def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None, lengths: Tensor
 
 def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, lengths: Tensor, rate: float) -> Tensor:
     if not _has_fast_sdpa(q):
-        return attention_weights(q, k, bias, lengths, rate) @ v
+        return product(attention_weights(q, k, bias, lengths, rate), v.contiguous())
     mask = _additive_mask(bias, lengths, k.shape[2]).to(q.dtype)
     return functional.scaled_dot_product_attention(q, k, v, mask, dropout_p=rate, scale=1.0)
 

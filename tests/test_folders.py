@@ -1,0 +1,57 @@
+import json
+
+import pytest
+
+from fid_kg.errors import UserError
+from fid_kg.folders import atomic_text_file, read_manifest, staged_folder, write_manifest
+
+
+def write(out, content, kind="data"):
+    with staged_folder(out, kind) as folder:
+        (folder / content).write_text(content)
+        write_manifest(folder, kind, content=content)
+
+
+def test_replacing_drops_our_files_and_keeps_the_users(tmp_path):
+    write(tmp_path / "out", "old")
+    (tmp_path / "out/notes.txt").write_text("mine")
+    write(tmp_path / "out", "new")
+    write(tmp_path / "out", "newer")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["manifest.json", "newer", "notes.txt", "out"]
+
+
+def test_a_failure_leaves_the_old_folder_or_file(tmp_path):
+    write(tmp_path / "out", "old")
+    with pytest.raises(KeyboardInterrupt), staged_folder(tmp_path / "out", "data"):
+        raise KeyboardInterrupt
+    with pytest.raises(KeyboardInterrupt), atomic_text_file(tmp_path / "out/old") as stream:
+        stream.write("half")
+        raise KeyboardInterrupt
+    assert (tmp_path / "out/old").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["manifest.json", "old", "out"]
+
+
+def test_a_kill_between_the_renames_loses_nothing(tmp_path):
+    write(tmp_path / "out", "old")
+    (tmp_path / "out").rename(tmp_path / ".out.previous")
+    assert read_manifest(tmp_path / "out", "data")["content"] == "old"
+
+
+def test_only_a_folder_of_the_same_kind_is_replaced(tmp_path):
+    write(tmp_path / "index", "graph", "index")
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/manifest.json").write_text("{}")
+    for name in ("index", "theirs", "theirs/manifest.json"):
+        with pytest.raises(UserError, match="is not prepared data"):
+            write(tmp_path / name, "new")
+
+
+def test_a_second_writer_is_refused(tmp_path):
+    with staged_folder(tmp_path / "out", "data"), pytest.raises(UserError, match="Another process"):
+        write(tmp_path / "out", "new")
+
+
+def test_a_later_format_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "manifest.json").write_text(json.dumps({"fid_kg": "data", "version": 99}))
+    with pytest.raises(UserError, match="Upgrade"):
+        read_manifest(tmp_path, "data")
