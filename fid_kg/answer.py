@@ -5,15 +5,18 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from html import escape
+from itertools import compress
 from typing import Any, Literal
 
 from fid_kg.drawing import Mark, draw
-from fid_kg.records import Entity, Fact, Passage, Subgraph, readable
+from fid_kg.models.grounding import ground
+from fid_kg.records import Entity, Example, Fact, Passage, Subgraph, readable
 
 NO_ANSWER = "No answer"
 Source = Literal["reader", "graph", "writer"]
 
 _WIDTH, _EXCERPT, _SHOWN_FACTS = 96, 160, 8
+_MARKED_PEERS = 30
 # Control characters, and those that turn the direction of the text that follows.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -76,13 +79,11 @@ class Answer:
     def marks(self) -> tuple[list[Mark], list[bool]]:
         """Each node's part in the answer, and whether each edge supports it."""
         nodes, answers = self.subgraph.nodes, {entity.id for entity in self.turn.answers}
-        cited = [fact in self.citations for fact in self.facts]
-        edges = list(zip(self.subgraph.edges, cited, strict=True))
-        on_path = {end for edge, is_cited in edges if is_cited for end in (edge.head, edge.tail)}
-        last = self.citations[-1].relation if self.citations else None
-        for number, (edge, _) in enumerate(edges):  # the last step to each of the answer's peers
-            for start, end in ((edge.head, edge.tail), (edge.tail, edge.head)):
-                cited[number] |= edge.relation == last and start in on_path and nodes[end].id in answers
+        example = Example("", "", subgraph=self.subgraph)
+        peers = (ground(label, example).citations for label in self.answers[1:_MARKED_PEERS])
+        supporting = set(self.citations).union(*peers)
+        cited = [fact in supporting for fact in self.facts]
+        on_path = {end for e in compress(self.subgraph.edges, cited) for end in (e.head, e.tail)}
         marks: list[Mark] = [
             "answer" if n.id in answers else "entity" if n.linked else "path" if at in on_path else "other"
             for at, n in enumerate(nodes)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fid_kg.graph.view import GraphView
-from fid_kg.records import Edge, Node, Subgraph, readable
+from fid_kg.records import Edge, Entity, Node, Subgraph, readable
+from fid_kg.retrieval.linking import QuestionLinker
 from fid_kg.retrieval.wording import PREPOSITIONS
 
 _LONGEST_LABEL = 32  # in a suggested question
@@ -16,6 +17,12 @@ class Neighbour(NamedTuple):
     relation: str
     is_tail: bool  # the fact leads from the entity to this neighbour
     entity: int
+
+
+def find_entities(linker: QuestionLinker, text: str, limit: int = 10) -> list[Entity]:
+    """People leave out a title's article when they search."""
+    found = sorted(linker.search(text, limit) + linker.search(f"the {text}", limit), key=lambda e: -e.score)
+    return list({entity.id: entity for entity in found}.values())[:limit] if text.strip() else []
 
 
 def facts_about(graph: GraphView, entity: int, limit: int, offset: int = 0) -> list[Neighbour]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fid_kg.answer import Turn
 from fid_kg.answering.judge import Case, Judge
-from fid_kg.answering.words import Word, word_set
+from fid_kg.answering.words import Word, spelled, word_set
 from fid_kg.graph.view import GraphView
 from fid_kg.records import Entity, Question, readable
 from fid_kg.retrieval.examples import ExampleBuilder
@@ -110,9 +110,8 @@ class FollowUps:
         ]
         if not names or any(not word.is_small or word.key.startswith("wh") for word in rest):
             return None
-        spans = [(entity.start, entity.end) for entity in last.entities if entity.start >= 0]
-        earlier = self._vocabulary.names(self._vocabulary.split_question(last.question))
-        spans += [(name[0].start, name[-1].end) for name in earlier]
+        earlier = (*last.entities, *self._names_in(last.question))
+        spans = [(entity.start, entity.end) for entity in earlier if entity.start >= 0]
         if not spans:
             return None
         first = min(names[0].start, *(entity.start for entity in linked), len(text))
@@ -120,24 +119,32 @@ class FollowUps:
 
     def _referents(self, history: Sequence[Turn], gap: _Gap) -> list[Entity]:
         """What a gap may stand for, the likeliest first: from the last turn, and the last that suits."""
-        linker, suitable, others = self._builder.linker, list[Entity](), list[Entity]()
-        graph, is_person = linker.index.graph, gap.is_person
+        suitable, others = list[Entity](), list[Entity]()
+        linker, is_person = self._builder.linker, gap.is_person
+        graph = linker.index.graph
         for age, turn in enumerate(reversed(history)):
             asks_who = bool(_WHO.search(turn.question))
-            groups = (turn.answers[:1], turn.entities[:2])
+            groups = (turn.answers[:1], turn.entities[:2] or self._names_in(turn.question)[:1])
             answer_first = gap.start < gap.end and (asks_who or not is_person)
             for named in (entity for group in groups[:: 1 if answer_first else -1] for entity in group):
-                if (number := linker.resolve(named.id)) is None:
+                if named.id and (number := linker.resolve(named.id)) is not None:
+                    entity = Entity(graph.entity_id(number), graph.label(number))
+                    is_personal = _has_personal_facts(graph, number)
+                elif named.label[:1].isupper() or not named.id:  # a name that only passages can know
+                    entity, is_personal = Entity("", named.label), False
+                else:
                     continue
-                entity = Entity(graph.entity_id(number), graph.label(number))
-                is_personal = _has_personal_facts(graph, number)
                 if is_person in (None, is_personal or (asks_who and named in groups[0])):
                     suitable.append(entity)
                 elif age == 0 and not is_personal:
                     others.append(entity)
-            if suitable:
+            if suitable or (others and not others[0].id and not turn.answers):
                 break
         return list(dict.fromkeys(suitable + others))
+
+    def _names_in(self, text: str) -> tuple[Entity, ...]:
+        names = self._vocabulary.names(self._vocabulary.split_question(text))
+        return tuple(Entity("", spelled(text, name), name[0].start, name[-1].end) for name in names)
 
     def _corrected(self, question: Question) -> Question:
         """Put each given entity's label in place of the words that it stands for."""
@@ -169,7 +176,7 @@ def already_named(question: str, history: Sequence[Turn]) -> set[str]:
 
 
 def _filled(text: str, gap: _Gap, entity: Entity, others: Sequence[Entity]) -> dict[str, Any]:
-    """A Question's text and entities, with the entity named in the gap."""
+    """A Question's text and entities, with the entity named in the gap. One without an id is a bare name."""
     start, written = gap.start + len(gap.before), gap.before + entity.label + gap.after
     shift = len(written) - (gap.end - gap.start)
     moved = [
@@ -178,7 +185,10 @@ def _filled(text: str, gap: _Gap, entity: Entity, others: Sequence[Entity]) -> d
         if other.start >= gap.end or other.end <= gap.start
     ]
     placed = Entity(entity.id, entity.label, start, start + len(entity.label))
-    return {"text": text[: gap.start] + written + text[gap.end :], "entities": (placed, *moved)}
+    return {
+        "text": text[: gap.start] + written + text[gap.end :],
+        "entities": (placed, *moved) if entity.id else None,
+    }
 
 
 def _has_personal_facts(graph: GraphView, entity: int) -> bool:

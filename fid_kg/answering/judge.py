@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fid_kg.answer import Answer
-from fid_kg.answering.passages import PassageCheck, PassageSupport
+from fid_kg.answering.passages import PassageCheck, PassageSupport, holds
 from fid_kg.answering.paths import GraphSupport, PathCheck
 from fid_kg.answering.words import Vocabulary, Word, spelled
 from fid_kg.models.grounding import ground, mentions
-from fid_kg.records import Example, Fact, Passage, Prediction, Question, Subgraph
+from fid_kg.records import Example, Fact, Prediction, Question, Subgraph
 from fid_kg.retrieval.examples import ExampleBuilder
 
 _POLAR = re.compile(
     r"\W*(is|are|was|were|do|does|did|has|have|had)\b(?!.*\b(or|wh\w+|how)\b)(?! you\b)", re.I
 )
 _COUNTING = re.compile(r"\bhow many\b", re.I)
+_QUANTITY = re.compile(r"\W?\d[\d,. ]*\S*")
 _NEGATED = re.compile(r"\b(not|never|except|without)\b|n['’]t\b")
 _ABBREVIATED = re.compile(r"\b([A-Z]|[JS]r|Inc|Ltd|Co|Bros)\.$")
 _RIVAL = 0.8  # the reader may prefer a node with this share of the best one's score
@@ -81,7 +82,7 @@ class Judge:
         example = case.example
         unknown = self.unknown_names(case)
         if unknown and not case.passages:
-            reason = f'Nothing in the index answers this about "{unknown[0]}".'
+            reason = f'Found nothing on "{unknown[0]}" that answers this.'
         elif example.entities or case.passages:
             reason = "The facts and passages found do not say."
         else:
@@ -108,8 +109,8 @@ class Judge:
         if _POLAR.match(example.question):
             return self._yes_or_no(case, prediction)
         is_echo = mentions(example.question, text) and not re.search(r"\bor\b", example.question)
-        holding = [] if is_echo else [p for p in case.passages if _holds(p.passage, text)]
-        in_text = any(prediction.confidence >= p.least_confidence for p in holding)
+        holding = [] if is_echo else [p for p in case.passages if p.bears_out(text, prediction.confidence)]
+        in_text = bool(holding)
         if not graph:
             is_supported = in_text or (case.is_given and prediction.supported and not is_echo)
             return self.answer_with(case, prediction) if is_supported else self.refusal(case)
@@ -124,7 +125,7 @@ class Judge:
         says_more = any(word.stem in p.stems for p in holding for word in graph.leftover)
         if in_text and not in_graph and (says_more or not graph.is_plain):
             return self.answer_with(case, replace(prediction, answers=(text,), citations=()))
-        if _COUNTING.search(example.question) and not re.search(r"\d", graph.node.label):
+        if _COUNTING.search(example.question) and not all(map(_QUANTITY.fullmatch, graph.answers)):
             return self._count(case, graph, prediction)
         if in_graph:
             return self.answer_with(case, prediction)
@@ -189,7 +190,7 @@ class Judge:
         example, found = case.example, prediction or Prediction("")
         attention = dict(zip((read or case.for_reader).passages, found.passage_scores, strict=False))
         relevant = example.passages if case.is_given else [support.passage for support in case.passages]
-        cited = {p for p in relevant if any(_holds(p, answer) for answer in found.answers[:1])}
+        cited = {p for p in relevant if any(holds(p, answer) for answer in found.answers[:1])}
         ranked = sorted(
             example.passages, key=lambda p: (p not in cited, p not in relevant, -attention.get(p, 0))
         )
@@ -207,10 +208,6 @@ class Judge:
             passages=tuple(replace(passage, score=attention.get(passage, 0.0)) for passage in ranked),
             cited_passages=sum(passage in cited for passage in ranked),
         )
-
-
-def _holds(passage: Passage, answer: str) -> bool:
-    return mentions(f"{passage.title} {passage.text}", answer)
 
 
 def _without_full_stop(text: str, example: Example) -> str:

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 
 from entity_linking.normalise import key_of
 from fid_kg.answering.words import JOINTS, SENTENCE_END, Vocabulary, Word, neighbours
+from fid_kg.models.grounding import mentions
 from fid_kg.records import Passage
 
 _LONGEST_READ = 3000  # characters; the reader sees fewer
 _QUALIFIER = re.compile(r"\s*\([^()]*\)$")  # "Heat (1995 film)"
+_DEFINITION = re.compile(r".{1,160}? (is|was) an? ")
 _LONGEST_SPLIT = 12  # words
 _MUCH_MATCHED = 1.8  # so much information is seldom matched by chance
-_SURE_READER, _FAIRLY_SURE = 0.85, 0.3
+_SURE_READER, _FAIRLY_SURE = 0.85, 0.1
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,16 @@ class PassageSupport:
     stems: frozenset[str]
     coverage: float  # its share of what the question says
     least_confidence: float  # how sure the reader must be of an answer from it
+    only_title: bool = False  # the one answer that it can give is its own title
+
+    def bears_out(self, answer: str, confidence: float) -> bool:
+        if self.only_title and not mentions(answer, _QUALIFIER.sub("", self.passage.title)):
+            return False
+        return confidence >= self.least_confidence and holds(self.passage, answer)
+
+
+def holds(passage: Passage, answer: str) -> bool:
+    return mentions(f"{passage.title} {passage.text}", answer)
 
 
 class PassageCheck:
@@ -48,7 +60,7 @@ class PassageCheck:
             for word in words
             if not word.is_small or vocabulary.is_name(word)
         }
-        titled = self._title_in(passage.title, words, weights, stems | {word.stem for word in relational})
+        titled = self._title_in(passage.title, words, weights, stems, relational)
         names = [name for name in vocabulary.names(words) if not set(name) <= set(titled)]
         if not weights or not all(_holds_name(text, found, name, vocabulary) for name in names):
             return None
@@ -74,11 +86,23 @@ class PassageCheck:
         )
         coverage = (matched(stems) + in_sentence) / (2 * total)
         if coverage >= self._least_coverage or (coverage >= 0.6 and in_sentence >= _MUCH_MATCHED):
-            return PassageSupport(passage, False, stems, matched(stems) / total, 0.0)
+            # An article on one film may mention another, but the director that it names is its own.
+            in_names = {word for name in names for word in name}
+            asks_attribute = bool(relational) or in_names >= set(weights)
+            is_article = bool(passage.title) and bool(_DEFINITION.match(body))
+            asking = set(weights) - in_names - relational
+            least = _SURE_READER * (bool(asking) and not any(word.stem in stems for word in asking))
+            only_title = asks_attribute and is_article
+            return PassageSupport(passage, False, stems, matched(stems) / total, least, only_title)
         return None
 
     def _title_in(
-        self, title: str, words: Sequence[Word], telling: dict[Word, float], expected: frozenset[str]
+        self,
+        title: str,
+        words: Sequence[Word],
+        telling: dict[Word, float],
+        stems: frozenset[str],
+        relational: set[Word],
     ) -> Sequence[Word]:
         """The question's words that spell the title, unless they seem to be part of a longer name."""
         vocabulary = self._vocabulary
@@ -94,9 +118,13 @@ class PassageCheck:
                 continue  # an everyday word that happens to be a title
             else:
                 dangling = [word for word in neighbours(words, start, end) if word in telling]
-            if all(word.stem in expected for word in dangling):
+            if all(w in relational or (w.stem in stems and _may_ask(w, vocabulary)) for w in dangling):
                 return run
         return ()
+
+
+def _may_ask(word: Word, vocabulary: Vocabulary) -> bool:
+    return word.key.endswith("ed") or vocabulary.asked(word) >= 0.45
 
 
 def _runs(words: Sequence[Word], key: str) -> Iterator[tuple[int, int]]:

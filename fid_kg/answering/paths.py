@@ -27,7 +27,7 @@ _NEAR_BEST, _FAR_FROM_BEST = 0.6, 0.3
 _UNLIKE, _LIKE = 0.2, 0.42  # the likeness at which a word begins to be, and is wholly, accounted for
 _NAMES_A_RELATION = 0.7
 _DETOUR = 0.3  # a step that no word is as like as this was not asked for
-_SURE_LINK = 0.6
+_SURE_LINK, _CLEAR_LINK = 0.6, 0.9
 _MANY_RELATIONS = 50  # among more, any word names one by chance
 
 
@@ -134,7 +134,7 @@ class PathCheck:
         named = max((fit[word] for word in asking), default=0.0)
         is_named = named >= _LIKE
         heeds_rivals = not is_named or len(self._rows) <= _MANY_RELATIONS
-        beside = self._beside_everyday_names(words, entities)
+        beside = self._beside_unclear_names(words, entities)
 
         beside_names = {after for word, after in pairwise(words) if word.is_in(entities)}  # "Sniper 2"
         doubts = {}
@@ -155,10 +155,13 @@ class PathCheck:
             elif not is_named:
                 doubts[word] = 1.3 * unlike * self._caution
             elif word in beside and vocabulary.asked(word) < 0.8:
-                doubts[word] = 1.1 * unlike  # it may well be the rest of a longer name
+                doubts[word] = 1.4 * unlike  # it may well be the rest of a longer name
             else:
                 doubts[word] = 0.6 * unlike * self._caution * (1 - 0.7 * vocabulary.asked(word))
         doubt = sum(doubts.values())
+        if named < _NAMES_A_RELATION and not any(label[:1].isdigit() for label in labels):
+            # Nothing suggests that the path ends at the place or the date that is asked for.
+            doubt += self._caution * any(fit[word] < _DETOUR for word in fit if word.key in ("where", "when"))
         if len(relations := {fact.relation for fact in path}) > 1:
             # Where the fact asked for is missing, retrieval finds a detour to another entity's.
             steps = (
@@ -210,16 +213,17 @@ class PathCheck:
         if [word for word in full if word not in JOINTS] == [word for word in said if word not in JOINTS]:
             return entity.score < _SURE_LINK
         is_cut_title = len(full) > len(said) and not JOINTS.isdisjoint(full)
-        least = 0.9 if is_cut_title else _SURE_LINK - 0.1
+        least = _CLEAR_LINK if is_cut_title else _SURE_LINK - 0.1
         return entity.score < least or self._vocabulary.are_everyday(mention)
 
-    def _beside_everyday_names(self, words: Sequence[Word], entities: Sequence[Entity]) -> set[Word]:
+    def _beside_unclear_names(self, words: Sequence[Word], entities: Sequence[Entity]) -> set[Word]:
         """Without capitals, nothing shows where a name such as "dead man running" ends."""
         beside = set()
         for entity in entities:
             inside = [position for position, word in enumerate(words) if word.is_in([entity])]
             mention = [words[position] for position in inside]
-            if mention and not any(w.is_capital for w in mention) and self._vocabulary.are_everyday(mention):
+            is_unclear = entity.score < _CLEAR_LINK or self._vocabulary.are_everyday(mention)
+            if mention and is_unclear and not any(word.is_capital for word in mention):
                 beside |= neighbours(words, inside[0], inside[-1] + 1)
         return beside
 

@@ -112,6 +112,10 @@ def spelled(text: str, words: Sequence[Word]) -> str:
 
 
 def neighbours(words: Sequence[Word], start: int, end: int) -> set[Word]:
-    """The word on each side of a run that could belong to the same name."""
-    sides = (words[:start][::-1], words[end:])
-    return {word for side in sides for word in [word for word in side if word.key not in JOINTS][:1]}
+    """The nearest telling word on each side of a run, which could belong to the same name."""
+    sides = (words[:start][::-1][: _LONGEST_JOINT + 1], words[end:][: _LONGEST_JOINT + 1])
+    return {
+        word
+        for side in sides
+        for word in [word for word in side if not word.is_small and word.key not in JOINTS][:1]
+    }

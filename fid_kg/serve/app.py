@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
 from fastapi.security import HTTPBearer
-from fastapi.sse import EventSourceResponse, format_sse_event
+from fastapi.sse import format_sse_event
 from fastapi.staticfiles import StaticFiles
 
 from fid_kg.answer import Answer
-from fid_kg.answering.browse import facts_about
+from fid_kg.answering.browse import facts_about, find_entities
 from fid_kg.answering.open_requests import Draft
 from fid_kg.answering.writers import EndpointError, EndpointWriter
 from fid_kg.config.serve import ServeConfig
@@ -32,12 +32,17 @@ _STATIC = Path(__file__).parent / "static"
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": description}
     for status, description in {
-        413: "The request is too large.",
         422: "The request is malformed.",
         429: "Too many questions are waiting.",
         502: "The endpoint for open requests failed.",
     }.items()
-}
+} | {413: {"description": "The request is too large."}}
+
+
+class _Events(StreamingResponse):
+    """FastAPI's own class sends status 200 before the route has run, too early for a 429."""
+
+    media_type = "text/event-stream"
 
 
 def create_app(pipeline: Pipeline, config: ServeConfig | None = None) -> FastAPI:
@@ -107,8 +112,8 @@ def _asking(service: Service) -> APIRouter:
         assert isinstance(answer, Answer)
         return answer.to_json()
 
-    @router.post("/ask/stream", response_class=EventSourceResponse)
-    async def ask_streaming(body: Asking) -> EventSourceResponse:
+    @router.post("/ask/stream", response_class=_Events)
+    async def ask_streaming(body: Asking) -> _Events:
         """The same as server-sent events, each with JSON data.
 
         An open request gives `evidence` (a Reply without its answer), then `text` for each piece.
@@ -126,7 +131,7 @@ def _asking(service: Service) -> APIRouter:
                 except UserError as error:
                     yield format_sse_event(event="error", data_str=json.dumps({"detail": str(error)}))
 
-        return EventSourceResponse(events(), headers={"X-Accel-Buffering": "no"})
+        return _Events(events(), headers={"X-Accel-Buffering": "no"})
 
     return router
 
@@ -160,7 +165,7 @@ def _browsing(service: Service) -> APIRouter:
         q: Annotated[str, Query(max_length=500)], limit: Annotated[int, Query(ge=1, le=50)] = 8
     ) -> list[Found]:
         """Entities by id, or by a whole, unfinished or misspelt name."""
-        numbers = (graph.find(entity.id) for entity in linker.search(q, limit))
+        numbers = (graph.find(entity.id) for entity in find_entities(linker, q, limit))
         return [_found(graph, number) for number in numbers if number is not None]
 
     @router.get("/entity", responses={404: {"model": Problem, "description": "There is no such entity."}})

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from fid_kg.answer import NO_ANSWER, Answer, fact_text, printable
-from fid_kg.answering.browse import surroundings
+from fid_kg.answering.browse import find_entities, surroundings
 from fid_kg.answering.follow_up import REMEMBERED_TURNS
 from fid_kg.errors import UserError, did_you_mean
 from fid_kg.pipeline import Pipeline
@@ -105,7 +105,7 @@ class _Session:
 
     def _entity(self, name: str) -> int:
         if (entity := self._linker.resolve(name)) is None:
-            close = [found.label for found in self._linker.search(name, 3)]
+            close = [found.label for found in find_entities(self._linker, name, 3)]
             raise UserError(f"The graph has no entity {name!r}.{did_you_mean(name, close)}")
         return entity
 
@@ -138,7 +138,7 @@ class _Session:
         self._ask(Question(last.read_as, entities=(right, *kept)))
 
     def _find(self, text: str) -> None:
-        found = self._linker.search(text)
+        found = find_entities(self._linker, text)
         for entity in found:
             self.say(entity.label if entity.id == entity.label else f"{entity.label}  ({entity.id})")
         if not found:

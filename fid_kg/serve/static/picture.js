@@ -1,0 +1,164 @@
+import { place } from "./layout.js";
+
+const LONGEST_LABEL = 26;
+const LABELLED_EDGES = 25; // with more, only the supporting path and what the pointer is on have labels
+const MOST_NODES = 400;
+const LEGIBLE = 0.62; // the least zoom at which labels can be read
+
+const variable = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const shorten = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
+
+function style() {
+  const font = variable("font").replaceAll('"', "");
+  const rule = (selector, style) => ({ selector, style });
+  const filled = (name) => ({
+    "background-color": variable(name), "border-color": variable(name), color: variable("on-fill"), "font-weight": 600,
+  });
+  return [
+    rule("node", {
+      shape: "round-rectangle", width: "data(width)", height: "data(height)", label: "data(text)",
+      "font-family": font, "font-size": 13, "text-valign": "center", color: variable("ink"),
+      "background-color": variable("page"), "border-color": variable("edge"), "border-width": 1,
+      "overlay-opacity": 0,
+    }),
+    rule("node.path", { "border-color": variable("answer"), "border-width": 2 }),
+    rule("node.entity", filled("entity")),
+    rule("node.answer", filled("answer")),
+    rule("node.open", { "outline-width": 3, "outline-offset": 2, "outline-color": variable("entity"), "outline-opacity": 0.4 }),
+    rule("edge", {
+      width: 1.2, "curve-style": "bezier", "control-point-step-size": 36, "target-arrow-shape": "triangle",
+      "arrow-scale": 0.8, "line-color": variable("edge"), "target-arrow-color": variable("edge"),
+      "font-family": font, "font-size": 11, color: variable("soft"), "text-rotation": "autorotate",
+      "text-background-color": variable("ground"), "text-background-opacity": 1, "text-background-padding": 2,
+      "overlay-opacity": 0,
+    }),
+    rule("edge.faint", { "line-opacity": 0.75 }),
+    rule("edge.cited", {
+      width: 2.2, "line-color": variable("answer"), "target-arrow-color": variable("answer"),
+      color: variable("answer"), "font-weight": 600, "z-index": 2,
+    }),
+    rule("edge.cited.faint", { width: 1.4 }),
+    rule("edge.labelled, edge.near", { label: "data(text)" }),
+    rule("edge.near", { "line-color": variable("entity"), "target-arrow-color": variable("entity"), "line-opacity": 1, "z-index": 3 }),
+  ];
+}
+
+/** The interactive subgraph. Cytoscape's ids are numbers of our own, since an entity's id may be any text. */
+export class Picture {
+  #nodes = new Map();
+  #edges = new Set();
+  #links = [];
+  #isPlaced = false;
+  #ruler = document.createElement("canvas").getContext("2d");
+
+  constructor(container, { onOpen, readable }) {
+    this.readable = readable;
+    this.container = container;
+    this.cy = container.cy = cytoscape({
+      container, style: style(), minZoom: 0.1, maxZoom: 2.5, boxSelectionEnabled: false, autounselectify: true,
+    });
+    this.cy.on("tap", "node", ({ target }) => onOpen(target.data("entity")));
+    this.cy.on("mouseover mouseout", "node", ({ target, type }) => {
+      const isOver = type === "mouseover";
+      target.connectedEdges().toggleClass("near", isOver);
+      container.title = isOver ? target.data("label") : "";
+      container.style.cursor = isOver ? "pointer" : "";
+    });
+    matchMedia("(prefers-color-scheme: dark)").onchange = () => this.cy.style(style());
+    new ResizeObserver(() => this.fit()).observe(container);
+  }
+
+  get size() {
+    return { nodes: this.#nodes.size, facts: this.#edges.size };
+  }
+
+  has(id) {
+    return this.#nodes.has(id);
+  }
+
+  show(nodes, facts, citations = []) {
+    this.cy.elements().remove();
+    this.#nodes.clear();
+    this.#edges.clear();
+    this.#links = [];
+    this.#isPlaced = false;
+    const isOnPath = (fact) => citations.some((c) => ["head", "relation", "tail"].every((key) => c[key] === fact[key]));
+    this.add(nodes, facts.toSorted((a, b) => isOnPath(b) - isOnPath(a) || b.cited - a.cited));
+  }
+
+  /** New nodes gather around `origin`. */
+  add(nodes, facts, origin) {
+    this.#ruler.font = `600 13px ${variable("font")}`;
+    this.cy.batch(() => {
+      for (const { id, label, mark = "other" } of nodes) {
+        if (this.has(id) || this.#nodes.size >= MOST_NODES) continue;
+        const text = shorten(label, LONGEST_LABEL);
+        const size = { width: Math.ceil(this.#ruler.measureText(text).width) + 20, height: 28 };
+        const data = { id: `n${this.#nodes.size}`, entity: id, label, text, ...size };
+        this.#nodes.set(id, this.cy.add({ data, classes: `${mark} new` }));
+      }
+      for (const { head_id: head, relation, tail_id: tail, cited } of facts) {
+        const key = JSON.stringify([head, relation, tail]);
+        if (this.#edges.has(key) || !this.has(head) || !this.has(tail)) continue;
+        const [source, target] = [head, tail].map((id) => this.#nodes.get(id).id());
+        const data = { id: `e${this.#edges.size}`, source, target, text: shorten(this.readable(relation), 24) };
+        this.#edges.add(key);
+        this.#links.push([head, tail]);
+        this.cy.add({ data, classes: cited ? "cited" : "" });
+      }
+    });
+    this.fit({ origin });
+  }
+
+  mark(id) {
+    this.cy.nodes().removeClass("open");
+    this.#nodes.get(id)?.addClass("open");
+  }
+
+  /** A hidden pane has no shape, so nodes are placed when it first shows. Unless `whole`, labels stay legible. */
+  fit({ origin, whole } = {}) {
+    const { clientWidth: width, clientHeight: height } = this.container;
+    if (!width || !height || !this.#nodes.size) return;
+    this.cy.resize();
+    if (this.cy.nodes(".new").length) this.#place(origin, width / height);
+    this.cy.fit(undefined, 18);
+    if (this.cy.zoom() > 1.15) this.cy.zoom(1.15).center();
+    if (whole || this.cy.zoom() >= LEGIBLE) return;
+    const focus = [this.cy.nodes(".open"), this.cy.edges(".cited").slice(0, 2).connectedNodes(), this.cy.nodes(".entity")];
+    this.cy.zoom(LEGIBLE).center(focus.find((nodes) => nodes.length));
+  }
+
+  #place(origin, shape) {
+    const boxes = new Map();
+    for (const [id, node] of this.#nodes) {
+      const size = { width: node.data("width"), height: node.data("height") };
+      boxes.set(id, node.hasClass("new") ? size : { ...size, ...node.position() });
+    }
+    const linked = this.cy.nodes(".entity").map((node) => node.data("entity"));
+    place(boxes, this.#links, this.#isPlaced && this.has(origin) ? [origin] : linked, shape);
+    this.#isPlaced = true;
+    this.cy.batch(() => {
+      for (const [id, { x, y }] of boxes) this.#nodes.get(id).position({ x, y }).removeClass("new");
+    });
+    this.#label([...boxes.values()]);
+  }
+
+  /** An edge shows its relation where there is room, the supporting path first. */
+  #label(boxes) {
+    const edges = this.cy.edges().removeClass("labelled").addClass("faint");
+    const spots = [];
+    edges.forEach((edge, rank) => {
+      const { x, y } = edge.midpoint();
+      const isCovered = boxes.some((box) => 2 * Math.abs(box.x - x) < box.width + 40 && 2 * Math.abs(box.y - y) < box.height + 16);
+      const isCrowded = spots.some((spot) => Math.hypot((spot.x - x) / 1.5, spot.y - y) < 30);
+      const isWanted = edge.hasClass("cited") || edges.length <= LABELLED_EDGES;
+      if (!isWanted || ((isCovered || isCrowded) && rank > 0)) return;
+      spots.push({ x, y });
+      edge.addClass("labelled").removeClass("faint");
+    });
+  }
+
+  png() {
+    return this.cy.png({ output: "blob", full: true, scale: 2, bg: variable("ground") });
+  }
+}

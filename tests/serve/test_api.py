@@ -1,0 +1,156 @@
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from threading import Event
+
+import httpx
+import pytest
+
+from fid_kg.cli.app import main
+from fid_kg.config.serve import ServeConfig
+from fid_kg.errors import UserError
+from tests.serve.conftest import serving
+from tests.serve.world import FACTS, FILMS, pipeline_with, shared_pipeline
+
+
+def connect(url):
+    return httpx.Client(base_url=url, timeout=60, trust_env=False)
+
+
+@pytest.fixture(scope="module")
+def client(url):
+    with connect(url) as client:
+        yield client
+
+
+def ask(client, question, **more):
+    return client.post("/api/ask", json={"question": question, **more})
+
+
+def events(response):
+    lines = filter(None, response.iter_lines())
+    for name, data in zip(lines, lines, strict=False):
+        yield name.removeprefix("event: "), json.loads(data.removeprefix("data: "))
+
+
+def test_the_api_gives_what_python_gives_and_keeps_no_state(client):
+    reply = ask(client, "Who starred in Witness?").json()
+    assert set(reply) == set(shared_pipeline().ask("Who starred in Witness?").to_json())
+    assert ask(client, "and who directed it?", history=[reply["turn"]]).json()["answer"] == "Peter Weir"
+    assert ask(client, "and who directed it?").json()["answer"] is None
+
+
+def test_concurrent_clients_get_their_own_answers(client):
+    films = list(FILMS)[:6] * 6
+    with ThreadPoolExecutor(32) as pool:
+        replies = pool.map(lambda film: ask(client, f"What year was {film} released?").json(), films)
+    assert [reply["answer"] for reply in replies] == [FILMS[film][2] for film in films]
+
+
+def test_overload_is_refused_while_the_worker_is_still_busy(monkeypatch):
+    pipeline, released = pipeline_with(), Event()
+    respond = pipeline.respond
+    monkeypatch.setattr(pipeline, "warm_up", list)
+    monkeypatch.setattr(pipeline, "respond", lambda requests: released.wait(30) and respond(requests))
+    with (
+        serving(pipeline, max_queue=2, max_batch=1) as url,
+        connect(url) as client,
+        ThreadPoolExecutor(6) as pool,
+    ):
+        waiting = as_completed(pool.submit(ask, client, "Who wrote Zorblax?") for _ in range(6))
+        refused = [next(waiting).result() for _ in range(3)]
+        refused.append(client.post("/api/ask/stream", json={"question": "Who wrote Alien?"}))
+        assert client.get("/api/search?q=alien").status_code == 200
+        released.set()
+        assert [(r.status_code, r.headers["Retry-After"]) for r in refused] == [(429, "1")] * 4
+        assert [future.result().status_code for future in waiting].count(200) >= 2
+
+
+def test_a_long_answer_streams_and_holds_up_no_short_one(client, endpoint):
+    endpoint.may_finish.clear()
+    with client.stream("POST", "/api/ask/stream", json={"question": "Describe Blade Runner"}) as response:
+        stream = events(response)
+        assert next(stream)[0] == "evidence"
+        assert next(stream) == ("text", "Ridley Scott ")
+        assert ask(client, "Who wrote Alien?").json()["answer"] == "Dan O'Bannon"
+        endpoint.may_finish.set()
+        *_, (name, reply) = stream
+    assert (name, reply["answer"]) == ("answer", "Ridley Scott directed Blade Runner.")
+
+
+def test_a_failing_endpoint_is_reported(client, endpoint):
+    endpoint.status = 500
+    assert ask(client, "Describe Alien").status_code == 502
+    *_, (name, problem) = events(client.post("/api/ask/stream", json={"question": "Describe Alien"}))
+    assert name == "error"
+    assert "status 500" in problem["detail"]
+
+
+def test_search_and_an_entitys_pages(client):
+    assert client.get("/api/search", params={"q": "blade runer"}).json()[0]["id"] == "Blade Runner"
+    pages = [
+        client.get("/api/entity", params={"id": "Metropolis", "limit": 50, "offset": offset}).json()["facts"]
+        for offset in (0, 50, 100)
+    ]
+    assert "Fritz Lang" in [fact["label"] for fact in pages[0]]
+    found = [("Metropolis", fact["relation"], fact["id"]) for page in pages for fact in page]
+    assert sorted(found) == sorted(fact for fact in FACTS if fact[0] == "Metropolis")
+    assert client.get("/api/entity", params={"id": "Zorblax"}).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        (b'{"question": " "}', 422),
+        (b'{"questoin": "Who?"}', 422),
+        (b'{"question": "\\ud800", "\\ud800": 1}', 422),
+        (b"{", 422),
+        (json.dumps({"question": "a" * 4001}).encode(), 422),
+        (b" " * 300_000, 413),
+        ([b" " * 100_000] * 3, 413),  # in chunks, with no length declared
+    ],
+    ids=range(7),
+)
+def test_bad_requests_get_a_message(client, body, status):
+    content = iter(body) if isinstance(body, list) else body
+    response = client.post("/api/ask", content=content, headers={"Content-Type": "application/json"})
+    assert response.status_code == status
+    assert status == 413 or isinstance(response.json()["detail"], str)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:1"}, 200),
+        ({"Host": "[::1]:1"}, 200),
+        ({"Host": "other.example"}, 400),
+        ({"Host": "localhost.other.example"}, 400),
+        ({"Host": "[bad"}, 400),
+        ({"Origin": "https://other.example"}, 403),
+        ({"Origin": "null"}, 403),
+    ],
+)
+def test_host_and_origin_are_checked(client, headers, status):
+    response = client.get("/api/info", headers=headers)
+    assert response.status_code == status
+    assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+
+
+def test_another_address_needs_a_token(monkeypatch):
+    with pytest.raises(UserError, match="FID_KG_TOKEN"):
+        ServeConfig(host="0.0.0.0")
+    pipeline = pipeline_with()
+    monkeypatch.setattr(pipeline, "warm_up", list)
+    options = {"host": "0.0.0.0", "token": "open-sesame", "allowed_hosts": ("KG.example",)}
+    with serving(pipeline, **options) as url, connect(url) as client:
+        for path in client.get("/openapi.json").json()["paths"]:
+            for headers in ({}, {"Authorization": "Bearer open-sesamE"}):
+                assert client.get(path, headers=headers).status_code == (200 if path == "/health" else 401)
+        for host, status in (("kg.example:80", 200), ("192.0.2.1", 200), ("other.example", 400)):
+            headers = {"Authorization": "Bearer open-sesame", "Host": host}
+            assert client.get("/api/info", headers=headers).status_code == status
+
+
+def test_a_taken_port_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SystemExit, match="another --port"):
+        main(["serve", str(shared_pipeline().index.path), "--port", str(taken.getsockname()[1])])

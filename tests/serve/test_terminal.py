@@ -1,0 +1,50 @@
+import io
+import json
+
+from fid_kg.serve.terminal import chat
+from tests.serve.world import pipeline_with
+
+
+def talk(monkeypatch, capsys, pipeline, *lines):
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
+    chat(pipeline)
+    return capsys.readouterr().out
+
+
+def test_a_conversation(monkeypatch, capsys, tmp_path, endpoint):
+    saved = tmp_path / "evidence.json"
+    lines = [
+        "Who starred in Alien?",
+        "and who directed it?",
+        "/link witness",
+        f"/save {saved}",
+        "Describe it",
+    ]
+    pipeline = pipeline_with(endpoint=endpoint.url, writer="mock")
+    out = talk(monkeypatch, capsys, pipeline, *lines, "/new", "Who wrote it?", "/quit", "Who wrote Alien?")
+    assert [line for line in out.splitlines() if not line.startswith(" ")] == [
+        "Sigourney Weaver",
+        "Ridley Scott",
+        "Peter Weir",
+        f"Wrote {saved}",
+        "Ridley Scott directed Blade Runner.",
+        "No answer",
+    ]
+    assert json.loads(saved.read_bytes())["read_as"] == "who directed Witness?"
+
+
+def test_labels_stay_text_and_mistakes_do_not_end_it(monkeypatch, capsys, tmp_path):
+    (kept := tmp_path / "kept").write_text("mine")
+    lines = ["/evidence", "/shwo", "/show Gladiatr", "Who wrote Quiet Harbour?", "/evidence", f"/save {kept}"]
+    out = talk(monkeypatch, capsys, pipeline_with(), *lines, "/find truman", "/show Metropolis")
+    for expected in (
+        "Ask a question first",
+        "'/show'",
+        "'Gladiator'",
+        "[bold]Red",
+        "The Truman Show",
+        "81 more",
+    ):
+        assert expected in out
+    assert "\x1b" not in out
+    assert kept.read_text() == "mine"
