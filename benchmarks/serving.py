@@ -87,10 +87,11 @@ async def measure(
 
         start = time.monotonic()
         await asyncio.gather(watch(), *(keep_asking() for _ in range(options.clients)))
+        memory.append(megabytes())
         rate = len(results) / (time.monotonic() - start)
         print(f"{options.clients} clients   {summary(results)}; {rate:.1f} questions/s")
         print(
-            f"memory       {', '.join(map(str, memory))} MB, before the load and at each sixth of it",
+            f"memory       {', '.join(map(str, memory))} MB, before, at each sixth of the load, and after",
             flush=True,
         )
 

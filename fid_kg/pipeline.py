@@ -130,7 +130,7 @@ class Pipeline:
             elif not abstain:
                 to_read[number] = case.example
             elif case.is_answerable:
-                to_read[number] = case.for_reader
+                to_read[number] = judge.for_reader(case)
             else:
                 results[number] = judge.refusal(case)
         predictions = predict(self.reader, to_read.values(), self.inference) if to_read else ()

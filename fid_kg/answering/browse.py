@@ -60,7 +60,7 @@ def draft_questions(graph: GraphView, count: int) -> list[tuple[str, str]]:
     slots = graph.slots(ranks)
     subjects: dict[int, list[int]] = {}
     for source, slot, size in zip(*(column.tolist() for column in slots[:3]), strict=True):
-        if not slot & 1 and size <= 4:
+        if not slot & 1 and size <= 4 and not readable(graph.relation_labels[slot >> 1]).endswith(" a"):
             subjects.setdefault(slot >> 1, []).append(int(ranks[source]))
     commonest = sorted(subjects, key=lambda relation: -len(subjects[relation]))[:count]
     drafts: dict[str, str] = {}

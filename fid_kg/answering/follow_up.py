@@ -24,7 +24,10 @@ _OPENING = re.compile(r"\W*(?:(?:and|ok|okay|so|then|now)\b\W*)*(?P<about>(?:wha
 _WHO = re.compile(r"\b(who|whom|whose|which person)\b", re.I)
 _OTHER = re.compile(r" (else|other)\b")
 _OF_A_PERSON = re.compile(r"\b(born|birth|gender|spouse|married|occupation|educated|works?|worked|reports)\b")
-_A_ROLE = re.compile(r"( by|[eo]rs?|ists?|ceo|spouse|parents?|child|children|reports to)$")
+_A_ROLE = re.compile(
+    r"((directed|written|authored|composed|performed|painted|founded|managed) by"
+    r"|(?<!quart)[eo]rs?|ists?|ceo|spouse|parents?|child|children|reports to)$"
+)
 
 
 class _Gap(NamedTuple):

@@ -9,7 +9,7 @@ from fid_kg.answering.passages import PassageCheck, PassageSupport, holds
 from fid_kg.answering.paths import GraphSupport, PathCheck
 from fid_kg.answering.words import Vocabulary, Word, spelled
 from fid_kg.models.grounding import ground, mentions
-from fid_kg.records import Example, Fact, Prediction, Question, Subgraph
+from fid_kg.records import Example, Fact, Prediction, Question, Subgraph, readable
 from fid_kg.retrieval.examples import ExampleBuilder
 
 _POLAR = re.compile(
@@ -19,6 +19,7 @@ _COUNTING = re.compile(r"\bhow many\b", re.I)
 _QUANTITY = re.compile(r"\W?\d[\d,. ]*\S*")
 _NEGATED = re.compile(r"\b(not|never|except|without)\b|n['’]t\b")
 _ABBREVIATED = re.compile(r"\b([A-Z]|[JS]r|Inc|Ltd|Co|Bros)\.$")
+_LISTED_RELATIONS = 8
 _RIVAL = 0.8  # the reader may prefer a node with this share of the best one's score
 
 
@@ -33,13 +34,6 @@ class Case:
     @property
     def is_answerable(self) -> bool:
         return bool(self.is_given or self.graph or self.passages)
-
-    @property
-    def for_reader(self) -> Example:
-        """Where only passages answer, the rest of the evidence could only mislead."""
-        if self.graph or self.is_given:
-            return self.example
-        return replace(self.example, subgraph=Subgraph(), passages=tuple(p.passage for p in self.passages))
 
 
 class Judge:
@@ -77,6 +71,13 @@ class Judge:
         is_given = bool(question.graph or question.passages or question.choices)
         return Case(example, words, graph, passages, is_given)
 
+    def for_reader(self, case: Case) -> Example:
+        """Evidence on other subjects costs time and misleads, but a trained reader is used to it."""
+        if case.is_given or (case.graph and self._is_reader_trained):
+            return case.example
+        subgraph = case.example.subgraph if case.graph else Subgraph()
+        return replace(case.example, subgraph=subgraph, passages=tuple(p.passage for p in case.passages))
+
     def refusal(self, case: Case) -> Answer:
         """No answer, and the likeliest reason."""
         example = case.example
@@ -84,10 +85,20 @@ class Judge:
         if unknown and not case.passages:
             reason = f'Found nothing on "{unknown[0]}" that answers this.'
         elif example.entities or case.passages:
-            reason = "The facts and passages found do not say."
+            reason = f"The facts and passages found do not say.{self._what_is_known(example)}"
         else:
             reason = "Nothing in the index matches the question."
         return replace(self.answer_with(case, None), reason=reason)
+
+    def _what_is_known(self, example: Example) -> str:
+        """The graph's own words for what it knows, since the question may only have used others."""
+        graph = self._index.graph
+        if not example.entities or (entity := graph.find(example.entities[0].id)) is None:
+            return ""
+        slots = graph.slots([entity]).slot.tolist()
+        names = list(dict.fromkeys(readable(graph.relation_labels[slot >> 1]) for slot in slots))
+        listed = ", ".join(names[:_LISTED_RELATIONS]) + " and more" * (len(names) > _LISTED_RELATIONS)
+        return f" For {graph.label(entity)}, the graph has: {listed}." if names else ""
 
     def unknown_names(self, case: Case) -> list[str]:
         names, example = self.vocabulary.names(case.words), case.example
@@ -186,9 +197,9 @@ class Judge:
         return replace(self.answer_with(case, found), source="graph")
 
     def answer_with(self, case: Case, prediction: Prediction | None, read: Example | None = None) -> Answer:
-        """`read` is what the reader was given, if not `case.for_reader`."""
+        """`read` is what the reader was given, if not `for_reader(case)`."""
         example, found = case.example, prediction or Prediction("")
-        attention = dict(zip((read or case.for_reader).passages, found.passage_scores, strict=False))
+        attention = dict(zip((read or self.for_reader(case)).passages, found.passage_scores, strict=False))
         relevant = example.passages if case.is_given else [support.passage for support in case.passages]
         cited = {p for p in relevant if any(holds(p, answer) for answer in found.answers[:1])}
         ranked = sorted(

@@ -28,6 +28,7 @@ _UNLIKE, _LIKE = 0.2, 0.42  # the likeness at which a word begins to be, and is 
 _NAMES_A_RELATION = 0.7
 _DETOUR = 0.3  # a step that no word is as like as this was not asked for
 _SURE_LINK, _CLEAR_LINK = 0.6, 0.9
+_MANY_ENTITIES = 1000  # among more, any everyday word is part of some name
 _MANY_RELATIONS = 50  # among more, any word names one by chance
 
 
@@ -82,11 +83,11 @@ class PathCheck:
     ) -> GraphSupport | None:
         """Of retrieval's likeliest answers, the first whose path holds."""
         nodes = _candidates(example.subgraph)
-        found: list[GraphSupport] = []
+        rejected: list[GraphSupport] = []
         for node in nodes:
-            if node.score < _FAR_FROM_BEST * nodes[0].score or len(found) == _CANDIDATES:
+            if node.score < _FAR_FROM_BEST * nodes[0].score or len(rejected) == _CANDIDATES:
                 break
-            if any(node.label in support.answers for support in found):
+            if any(node.label in support.answers for support in rejected):
                 continue
             answers, path, _ = ground(node.label, example)
             if not path or not example.entities:
@@ -95,7 +96,7 @@ class PathCheck:
             support = GraphSupport(node, path, answers, *weighed)
             if support.is_plain or (support.holds and node.score >= _NEAR_BEST * nodes[0].score):
                 return support
-            found.append(support)
+            rejected.append(support)
         return None
 
     def _likeness(self, example: Example) -> dict[str, np.ndarray]:
@@ -162,16 +163,19 @@ class PathCheck:
         if named < _NAMES_A_RELATION and not any(label[:1].isdigit() for label in labels):
             # Nothing suggests that the path ends at the place or the date that is asked for.
             doubt += self._caution * any(fit[word] < _DETOUR for word in fit if word.key in ("where", "when"))
-        if len(relations := {fact.relation for fact in path}) > 1:
+        if len({fact.relation for fact in path}) > 1:
             # Where the fact asked for is missing, retrieval finds a detour to another entity's.
-            steps = (
-                max((likeness[w.key][self._rows[r]].max() for w in asking), default=0) for r in relations
-            )
-            doubt += self._caution * (min(steps) < _DETOUR)
+            doubt += self._caution * (not all(self._is_asked(fact, asking, likeness) for fact in path))
         starts = [entity for entity in entities if entity.label in labels]
         is_exact = any(self._is_exact(example.question, words, entity) for entity in starts)
         doubt += not is_exact and all(self._is_guess(words, entity) for entity in starts)
         return doubt, named, tuple(word for word, share in doubts.items() if share > 0.1), is_exact
+
+    def _is_asked(self, fact: Fact, words: Sequence[Word], likeness: dict[str, np.ndarray]) -> bool:
+        """By its relation, or by the kind of thing at an end, as "team" asks for "Payments Team"."""
+        kinds = {stem(word) for label in (fact.head, fact.tail) for word in words_of(label)[1:][-1:]}
+        rows = self._rows[fact.relation]
+        return any(word.stem in kinds or likeness[word.key][rows].max() >= _DETOUR for word in words)
 
     def _involved(self, example: Example, labels: set[str]) -> tuple[list[Entity], list[int]]:
         """The question's entities that are on the path or next to it, and the relations that lead to them."""
@@ -214,7 +218,8 @@ class PathCheck:
             return entity.score < _SURE_LINK
         is_cut_title = len(full) > len(said) and not JOINTS.isdisjoint(full)
         least = _CLEAR_LINK if is_cut_title else _SURE_LINK - 0.1
-        return entity.score < least or self._vocabulary.are_everyday(mention)
+        may_be_chance = is_cut_title or self._graph.num_entities > _MANY_ENTITIES
+        return entity.score < least or (may_be_chance and self._vocabulary.are_everyday(mention))
 
     def _beside_unclear_names(self, words: Sequence[Word], entities: Sequence[Entity]) -> set[Word]:
         """Without capitals, nothing shows where a name such as "dead man running" ends."""

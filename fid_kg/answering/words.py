@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from entity_linking.lexicon import COMMONEST, Lexicon
@@ -26,6 +27,7 @@ JOINTS = word_set("of the a an and in on at to for from with s de del la le da d
 RANKING = word_set(
     "first last latest earliest newest oldest youngest largest biggest smallest longest shortest"
 )
+_CLAUSE_WORDS = word_set("is are was were do does did has have had who what which when where how")
 _BEFORE_NAMES = word_set("the a an dr mr mrs ms prof professor sir")
 # Words that frame a request, and name nothing that it is about.
 _FRAMING = word_set(
@@ -33,7 +35,7 @@ _FRAMING = word_set(
     "term terms topic topics kind kinds sort sorts type types thing things person people exactly "
     "summary summarise summarize overview explain paragraph sentence sentences brief briefly short "
     "appear appears appeared feature features featured apply applies applicable belong belongs fall falls "
-    "share shares shared co s t d ll ve don didn doesn isn wasn ok okay thanks like want"
+    "find share shares shared co s t d ll ve don didn doesn isn wasn ok okay thanks like want"
 )
 
 
@@ -56,7 +58,7 @@ class Vocabulary:
         self._small = (_FRAMING | _BEFORE_NAMES | nlp.Defaults.stop_words) - RANKING
 
     def split(self, text: str) -> list[Word]:
-        words, previous_end = [], 0
+        words, previous_end = list[Word](), 0
         for match in _WORD.finditer(text):
             spelling, key = match[0], key_of(match[0])
             is_small = key in self._small
@@ -113,9 +115,8 @@ def spelled(text: str, words: Sequence[Word]) -> str:
 
 def neighbours(words: Sequence[Word], start: int, end: int) -> set[Word]:
     """The nearest telling word on each side of a run, which could belong to the same name."""
-    sides = (words[:start][::-1][: _LONGEST_JOINT + 1], words[end:][: _LONGEST_JOINT + 1])
-    return {
-        word
-        for side in sides
-        for word in [word for word in side if not word.is_small and word.key not in JOINTS][:1]
-    }
+    found = set()
+    for side in (words[:start][::-1], words[end:]):
+        within = takewhile(lambda word: word.key not in _CLAUSE_WORDS, side[: _LONGEST_JOINT + 1])
+        found.update([word for word in within if not word.is_small and word.key not in JOINTS][:1])
+    return found

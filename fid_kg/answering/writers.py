@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 OnText = Callable[[str], None]
 
 _INSTRUCTION = "Use only the facts and passages above, and add nothing that they do not say."
+# The longer a small model writes, the more it makes up.
+_LOCAL_INSTRUCTION = "Do so in two or three plain sentences that only restate the facts above."
 _LONGEST_PASSAGE = 1500  # characters
 _ENDPOINT_SECONDS = 120
 
@@ -55,7 +57,7 @@ class LocalWriter:
         if not is_run(self.name):  # untrained, a small model follows sentences far better than node tables
             lines = fact_lines(example.subgraph)
             facts = [Passage("", "Facts", " ".join(lines[at : at + 8])) for at in range(0, len(lines), 8)]
-            request = f"{example.question}\n{_INSTRUCTION}"
+            request = f"{example.question}\n{_LOCAL_INSTRUCTION}"
             example = Example(example.id, request, passages=(*example.passages, *facts))
         streamer = Streamer(self._reader.tokenizer, skip_special_tokens=True)
         self._reader.write(replace(example, choices=()), max_tokens=self._max_tokens, streamer=streamer)

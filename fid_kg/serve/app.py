@@ -36,7 +36,8 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
         429: "Too many questions are waiting.",
         502: "The endpoint for open requests failed.",
     }.items()
-} | {413: {"description": "The request is too large."}}
+}
+_PROBLEMS[413] = {"description": "The request is too large."}
 
 
 class _Events(StreamingResponse):

@@ -1,5 +1,7 @@
 """Run the app on a socket."""
 
+import asyncio
+import logging
 import os
 import socket
 
@@ -35,7 +37,13 @@ def serve(pipeline: Pipeline, config: ServeConfig | None = None) -> None:
             timeout_graceful_shutdown=3,
             ws="none",
         )
+        logging.getLogger("uvicorn.error").addFilter(_is_news)
         uvicorn.Server(settings).run([listener])
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A request that Ctrl-C cut short needs no traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def _bind(config: ServeConfig) -> socket.socket:

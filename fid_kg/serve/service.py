@@ -1,6 +1,8 @@
 """The pipeline behind its queues: one thread for short answers, and another for the slow writer."""
 
 import asyncio
+import ctypes
+import platform
 from collections.abc import AsyncGenerator, Sequence
 from threading import Event
 
@@ -13,10 +15,17 @@ from fid_kg.serve.worker import Worker
 
 _WAITING_DRAFTS = 8  # each takes seconds
 _ENDPOINT_CALLS = 4
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 class _Abandoned(Exception):
     """The client has left."""
+
+
+def _return_freed_memory() -> None:
+    """Every batch has tensors of new sizes, so glibc's heap would fragment and creep upward."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 class Service:
@@ -25,7 +34,7 @@ class Service:
     def __init__(self, pipeline: Pipeline, config: ServeConfig) -> None:
         self.pipeline, self.examples = pipeline, list[str]()
         self._reading = Worker(
-            pipeline.respond,
+            self._read,
             max_queue=config.max_queue,
             max_batch=config.max_batch,
             prepare=lambda: self.examples.extend(pipeline.warm_up()),
@@ -36,8 +45,16 @@ class Service:
             threads=_ENDPOINT_CALLS if pipeline.answering.endpoint else 1,
         )
 
+    def _read(self, requests: Sequence[Request]) -> list[Answer | Draft]:
+        results = self.pipeline.respond(requests)
+        _return_freed_memory()
+        return results
+
     def _write(self, jobs: Sequence[tuple[Draft, OnText]]) -> list[Answer]:
-        return [self.pipeline.write(*job) for job in jobs]
+        try:
+            return [self.pipeline.write(*job) for job in jobs]
+        finally:
+            _return_freed_memory()
 
     async def respond(self, request: Request) -> AsyncGenerator[Draft | str | Answer, None]:
         """For an open request, its Draft and then its text in pieces; last, the Answer.

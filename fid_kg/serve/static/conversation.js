@@ -85,7 +85,7 @@ export class Conversation {
     const step = (fact) => h("li", {}, fact.head, h("i", {}, ` → ${this.readable(fact.relation)} → `), fact.tail);
     const chip = (entity) =>
       h("button.chip", { title: "Change this link", onclick: () => this.#relink(turn, entity) }, entity.label);
-    const origin = { reader: "Reader", graph: "From the graph", writer: "Written by a language model" }[source];
+    const origin = { reader: "Reader", graph: "From the graph", writer: "Writer" }[source];
     fill(
       turn.reply,
       read_as !== question && h("p.note", {}, `Read as “${read_as}”`),

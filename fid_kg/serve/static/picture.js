@@ -32,6 +32,7 @@ function style() {
       "text-background-color": variable("ground"), "text-background-opacity": 1, "text-background-padding": 2,
       "overlay-opacity": 0,
     }),
+    rule("edge.bowed", { "curve-style": "unbundled-bezier", "control-point-distances": -150 }),
     rule("edge.faint", { "line-opacity": 0.75 }),
     rule("edge.cited", {
       width: 2.2, "line-color": variable("answer"), "target-arrow-color": variable("answer"),
@@ -140,7 +141,23 @@ export class Picture {
     this.cy.batch(() => {
       for (const [id, { x, y }] of boxes) this.#nodes.get(id).position({ x, y }).removeClass("new");
     });
+    this.#bow();
     this.#label([...boxes.values()]);
+  }
+
+  /** An edge that ran straight under a marked node would seem to end there. */
+  #bow() {
+    const marked = this.cy.nodes(".entity, .answer, .path");
+    for (const edge of this.cy.edges()) {
+      const [a, b] = [edge.source().position(), edge.target().position()];
+      const covers = (node) => {
+        const { x, y } = node.position();
+        const along = ((x - a.x) * (b.x - a.x) + (y - a.y) * (b.y - a.y)) / ((b.x - a.x) ** 2 + (b.y - a.y) ** 2);
+        const [dx, dy] = [a.x + along * (b.x - a.x) - x, a.y + along * (b.y - a.y) - y];
+        return along > 0 && along < 1 && 2 * Math.abs(dx) < node.data("width") && Math.abs(dy) < 22;
+      };
+      edge.toggleClass("bowed", marked.difference(edge.connectedNodes()).some(covers));
+    }
   }
 
   /** An edge shows its relation where there is room, the supporting path first. */
