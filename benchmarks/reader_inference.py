@@ -90,7 +90,8 @@ def main(
     if compile:
         compile_formulas()
     print("| Model | Precision | Passages | FiD recipe, s | Stock, s | Ours, s | Speed-up "
-          "| Through `evaluate` | Stock, MB | Ours, MB | Share of peak | Same answers |\n|" + "---|" * 12)  # fmt: skip
+          "| Through `evaluate` | Stock, MB | Ours, MB | Share of peak "
+          "| Same answers |\n|" + "---|" * 12)  # fmt: skip
     for size in sizes:
         weights, tokenizer = setup.load_t5(size, random=data is None)
         for precision in precisions:

@@ -29,7 +29,7 @@ def test_no_help_text_loads_a_heavy_library():
 def test_the_reader_benchmark_runs_with_a_gpu_hosts_libraries_and_no_download():
     run_python(
         "import os, sys; os.environ['HF_HUB_OFFLINE'] = '1'\n"
-        "sys.modules.update(dict.fromkeys(['spacy', 'rapidfuzz', 'datasets', 'wandb', 'tantivy', 'cyclopts']))\n"
+        "sys.modules.update(dict.fromkeys('spacy rapidfuzz datasets wandb tantivy cyclopts'.split()))\n"
         "from benchmarks import reader_inference, reader_setup, reader_training\n"
         "reader_setup.SHAPES['tiny'] = {'d_model': 32, 'd_ff': 32, 'num_heads': 1, 'num_layers': 1}\n"
         "reader_inference.main(sizes=['tiny'], precisions=['fp32'], passages=[2])\n"

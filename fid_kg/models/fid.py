@@ -1,7 +1,7 @@
 """Fusion-in-Decoder with a graph in every passage.
 
-Without facts to write, a passage is encoded as FiD does it:  question: Q [graph tokens] title: T context: X
-With facts, they stand next to the question at the end:  [graph tokens] title: T context: X FACTS question: Q?
+With `--graph none` or `tokens`, a passage is laid out as in FiD: question: Q [graph] title: T context: X
+The other modes put the facts and the question last: [graph] title: T context: X FACTS question: Q? </s>
 An untrained Flan-T5 heeds facts far more often there than at the start.
 
 A pooled vector cannot spell a name, so a graph token is a sub-word of a likely answer's label plus that
@@ -59,20 +59,19 @@ class FidReader(Reader):
     def _lay_out(self, example: Example) -> tuple[FidText, int]:
         limit = self.config.passage_tokens
         passages = (f"title: {passage.title} context: {passage.text}" for passage in example.passages)
-        facts = self._fact_tokens(example.subgraph) if self.config.has_graph_text else []
-        is_unmarked = facts and example.question.rstrip()[-1:].isalnum()
-        asked = example.question.rstrip() + "?" if is_unmarked else example.question
+        asks_last, asked = self.config.has_graph_text, example.question
+        if asks_last and asked.rstrip()[-1:].isalnum():
+            asked = asked.rstrip() + "?"
         choices = f" choices: {', '.join(example.choices)}" if example.choices else ""
         question, *bodies = self.tokenise(
             [f"question: {asked}{choices}", *(text[: limit * _CHARACTERS_PER_TOKEN] for text in passages)]
         )
         room = max(limit - len(question), limit // 4)
         bodies = [body[:room] for body in bodies] or [[]]
-        text = (
-            FidText([], bodies, [*facts, *question, self.end_token])
-            if facts
-            else FidText(question, bodies, [])
-        )
+        if asks_last:
+            text = FidText([], bodies, [*self._fact_tokens(example.subgraph), *question, self.end_token])
+        else:
+            text = FidText(question, bodies, [])
         return text, sum(text.lengths())
 
     def _fact_tokens(self, subgraph: Subgraph) -> list[int]:

@@ -73,7 +73,7 @@ def train(
     settings: dict[str, Any],
     record: dict[str, Any] | None = None,
 ) -> Progress:
-    """Train into `out`, going on from its latest checkpoint if the `settings` (flat JSON) are unchanged.
+    """Train into `out`, resuming if the `settings` (flat JSON values) are unchanged.
 
     `make_task` gets that checkpoint's folder, or None at the start. `record` is added to the manifest.
     """

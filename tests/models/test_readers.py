@@ -147,7 +147,8 @@ def flan():
     return load_for_inference(InferenceConfig(model="google/flan-t5-small", precision="fp32"))
 
 
-def test_one_passage_with_no_graph_equals_stock_t5(flan):
+def test_one_passage_with_no_graph_equals_stock_t5(flan, monkeypatch):
+    monkeypatch.setattr(flan, "config", replace(flan.config, graph="none"))
     stock, tokenizer = load_stock("google/flan-t5-small")
     passage = Passage("0", "Unix", "Unix is an operating system that was begun at Bell Labs in 1969. " * 30)
     ids = tokenizer(
