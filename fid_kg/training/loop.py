@@ -82,7 +82,7 @@ def train(
     processes = Processes()
     if config.batch_size < processes.count * config.accumulation:
         raise UserError(
-            f"--batch-size {config.batch_size} counts a whole step and cannot be split over {processes.count} "
+            f"--batch-size {config.batch_size} is for a whole step, and too small for {processes.count} "
             f"process(es) with --accumulation {config.accumulation}. Raise it."
         )
     settings = settings | {name: getattr(config, name) for name in _FIXED_OPTIONS}

@@ -22,7 +22,7 @@ _RELATIONS = frozenset(
     entails etymologicallyderivedfrom etymologicallyrelatedto formof hasa hascontext hasfirstsubevent
     haslastsubevent hasprerequisite hasproperty hassubevent instanceof isa locatednear madeof mannerof
     motivatedbygoal notcapableof notdesires nothasproperty partof receivesaction relatedto similarto symbolof
-    synonym usedfor""".split()  # noqa: SIM905
+    synonym usedfor""".split()
 )
 _SAMPLE = 2_000
 
