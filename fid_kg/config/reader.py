@@ -90,7 +90,7 @@ class InferenceConfig:
     prune_after: int | None = None
     """The encoder layers that every passage goes through when pruning. Default: a quarter of them."""
     batch_tokens: int | None = None
-    """Input tokens in a batch. Default: 16,384 on a CPU, 262,144 on a GPU."""
+    """Input tokens in a batch. Default on a CPU: 16,384 for fid, 1,024 for prompt; 16 times that on a GPU."""
     compile: bool = False
     """On a GPU, fuse the element-wise steps with torch.compile."""
 

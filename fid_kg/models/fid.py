@@ -44,6 +44,7 @@ class FidText(NamedTuple):
 
 class FidReader(Reader):
     base: FusionT5
+    cpu_batch_tokens = 1 << 14
 
     def __init__(self, config: ReaderConfig, stock: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         super().__init__(config, tokenizer, stock.shared.weight)

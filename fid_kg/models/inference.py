@@ -9,20 +9,21 @@ from fid_kg.models.reader import Output, Reader, ReaderInput
 from fid_kg.records import Example, Passage, Prediction
 
 _WINDOW = 256  # examples that are sorted by size together
+_WINDOW_TOKENS = 1 << 17
 _MAX_DECODED_ROWS = 128
 
 
 def predict(reader: Reader, examples: Iterable[Example], options: InferenceConfig) -> Iterator[Prediction]:
     """In the order of the examples. How they are batched does not change the result."""
     on_cpu = next(reader.parameters()).is_cpu
-    budget = options.batch_tokens or (1 << 14 if on_cpu else 1 << 18)
+    budget = options.batch_tokens or (reader.cpu_batch_tokens if on_cpu else 16 * reader.cpu_batch_tokens)
     remaining = iter(examples)
     while True:
         window, inputs, tokens = [], [], 0
         for example in islice(remaining, _WINDOW):
             window.append(example)
             inputs.append(reader.prepare(example))
-            if (tokens := tokens + inputs[-1].tokens) > 8 * budget:
+            if (tokens := tokens + inputs[-1].tokens) > max(8 * budget, _WINDOW_TOKENS):
                 break
         if not window:
             return

@@ -41,6 +41,8 @@ def graph_tables(subgraph: Subgraph, facts: int) -> str:
 
 
 class PromptReader(Reader):
+    cpu_batch_tokens = 1 << 10  # stock models hold a whole batch's activations, which must stay in cache
+
     def __init__(self, config: ReaderConfig, stock: Any, tokenizer: Any, dtype: torch.dtype) -> None:
         embeddings = stock.get_input_embeddings().weight
         super().__init__(config, tokenizer, embeddings)

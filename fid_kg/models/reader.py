@@ -48,6 +48,7 @@ class Reader(nn.Module):
 
     base: Any
     end_token: int
+    cpu_batch_tokens: int
 
     def __init__(self, config: ReaderConfig, tokenizer: Any, embeddings: Tensor) -> None:
         super().__init__()

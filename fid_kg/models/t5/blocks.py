@@ -97,8 +97,8 @@ class EncoderBlock(nn.Module):
         *w_qkv, w_o = _projections(attention, compute)
         feed_forward = _feed_forward(self.layer[1], compute)
         outputs = []
-        for chunk, chunk_groups in zip(chunks, groups, strict=True):
-            h, rows = chunk, [group.rows for group in chunk_groups]
+        for h, chunk_groups in zip(chunks, groups, strict=True):
+            rows = [group.rows for group in chunk_groups]
             x = normalise(self.layer[0].layer_norm, h, compute)
             mixed = []
             for group, *qkv in zip(chunk_groups, *(ops.linear(x, w).split(rows) for w in w_qkv), strict=True):
@@ -107,10 +107,7 @@ class EncoderBlock(nn.Module):
                 out = ops.attend(q, k, v, bias[group.width], group.lengths, compute.dropout)
                 mixed.append(out.transpose(1, 2).reshape(group.rows, -1))
             h = ops.add_branch(h, ops.linear(torch.cat(mixed), w_o), compute.dropout)
-            h = feed_forward(h)
-            outputs.append(
-                h if h.requires_grad or self.training else chunk.copy_(h)
-            )  # halves the peak memory
+            outputs.append(feed_forward(h))
         return outputs, bias
 
 

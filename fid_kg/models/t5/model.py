@@ -1,6 +1,6 @@
 """Fusion-in-Decoder over a stock T5's weights. Parameter names stay those of stock T5."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from fid_kg.models.t5.blocks import (
     normalise,
     weight_of,
 )
-from fid_kg.models.t5.packing import Packing
+from fid_kg.models.t5.packing import Group, Packing
 
 
 class Tokens(NamedTuple):
@@ -81,9 +81,14 @@ class FusionT5(nn.Module):
         self.set_submodule(name, frozen)
 
     def encode(self, tokens: Tokens) -> Fused:
-        packing = Packing.of(tokens.lengths, self.device)
-        chunks = self._run_encoder(self._gather(tokens, packing), packing, None, self.encoder.block)[0]
-        return self._fuse(chunks, packing)
+        packing, blocks = Packing.of(tokens.lengths, self.device), self.encoder.block
+        chunks = self._gather(tokens, packing)
+        if torch.is_grad_enabled():  # FSDP needs every process to call each block once
+            return self._fuse(self._run_encoder(list(chunks), packing.chunks, None, blocks)[0], packing)
+        pairs = zip(chunks, packing.chunks, strict=True)  # one at a time, so that only one is held
+        return self._fuse(
+            (self._run_encoder([h], [groups], None, blocks)[0][0] for h, groups in pairs), packing
+        )
 
     def encode_pruned(self, tokens: Tokens, pruning: Pruning) -> tuple[Fused, list[list[int]]]:
         """Drop passages after the first layers, as KG-FiD does. Also says which ones each question kept.
@@ -92,8 +97,8 @@ class FusionT5(nn.Module):
         """
         first, rest = self.encoder.block[: pruning.after_layer], self.encoder.block[pruning.after_layer :]
         packing = Packing.of(tokens.lengths, self.device)
-        chunks, bias = self._run_encoder(self._gather(tokens, packing), packing, None, first)
-        early, cache = self._fuse(list(chunks), packing), DecoderCache()
+        chunks, bias = self._run_encoder(list(self._gather(tokens, packing)), packing.chunks, None, first)
+        early, cache = self._fuse(chunks, packing), DecoderCache()
         start = torch.full((len(tokens.lengths), 1), self.config.decoder_start_token_id, device=self.device)
         self.decode(self.shared(start), early, cache)
         scores = passage_scores(early, cache, tokens.lengths)
@@ -109,18 +114,22 @@ class FusionT5(nn.Module):
             [[len(rows) for rows in question] for question in chosen],
         )
         packing = Packing.of(survivors.lengths, self.device)
-        chunks = self._run_encoder(self._gather(survivors, packing), packing, bias, rest)[0]
+        chunks = self._run_encoder(list(self._gather(survivors, packing)), packing.chunks, bias, rest)[0]
         return self._fuse(chunks, packing), kept
 
-    def _gather(self, tokens: Tokens, packing: Packing) -> list[Tensor]:
+    def _gather(self, tokens: Tokens, packing: Packing) -> Iterator[Tensor]:
         rows = (upload(tokens.rows[chunk], self.device) for chunk in packing.token_of_row)
-        return [ops.dropout(nn.functional.embedding(r, tokens.table), self._compute.dropout) for r in rows]
+        return (ops.dropout(nn.functional.embedding(r, tokens.table), self._compute.dropout) for r in rows)
 
     def _run_encoder(
-        self, chunks: list[Tensor], packing: Packing, bias: dict[int, Tensor] | None, blocks: nn.ModuleList
+        self,
+        chunks: list[Tensor],
+        groups: list[list[Group]],
+        bias: dict[int, Tensor] | None,
+        blocks: nn.ModuleList,
     ) -> tuple[list[Tensor], dict[int, Tensor] | None]:
         for block in blocks:
-            chunks, bias = self._call(block, chunks, packing.chunks, bias, self._compute)
+            chunks, bias = self._call(block, chunks, groups, bias, self._compute)
         return chunks, bias
 
     def _call(self, block: nn.Module, *arguments: Any) -> Any:
@@ -128,12 +137,11 @@ class FusionT5(nn.Module):
             return checkpoint(block, *arguments, use_reentrant=False)
         return block(*arguments)
 
-    def _fuse(self, chunks: list[Tensor], packing: Packing) -> Fused:
-        """Empties `chunks`, to free each one as it is copied."""
+    def _fuse(self, chunks: Iterable[Tensor], packing: Packing) -> Fused:
         questions, size = len(packing.lengths), self.config.d_model
         states = torch.zeros(questions * packing.fused_width + 1, size, dtype=self.dtype, device=self.device)
-        for places in reversed(packing.place_of_row):
-            final = normalise(self.encoder.final_layer_norm, chunks.pop(), self._compute)
+        for chunk, places in zip(chunks, packing.place_of_row, strict=True):
+            final = normalise(self.encoder.final_layer_norm, chunk, self._compute)
             states[places] = ops.dropout(final, self._compute.dropout)
         return Fused(states[:-1].view(questions, -1, size), packing.fused_lengths)
 

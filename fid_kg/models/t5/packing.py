@@ -22,7 +22,7 @@ class _Sizes(NamedTuple):
     chunk_rows: int
 
 
-_CPU_INFERENCE = _Sizes(8, 768, 1536)
+_CPU_INFERENCE = _Sizes(8, 512, 1024)
 _CPU_TRAINING = _Sizes(8, 768, 6144)  # each chunk adds a pass over the weights' gradients
 _GPU = _Sizes(32, 1 << 16, 1 << 17)
 _FUSED_ALIGNMENT = 64
@@ -80,10 +80,6 @@ class Packing:
             )
             place_of_row.append(upload(places, device))
         return cls(lengths, chunks, token_of_row, place_of_row, upload(totals, device), fused_width)
-
-    @property
-    def widths(self) -> set[int]:
-        return {group.width for chunk in self.chunks for group in chunk}
 
 
 def _arrange(lengths: NDArray[np.int64], sizes: _Sizes) -> list[list[tuple[int, list[int]]]]:
