@@ -84,8 +84,12 @@ def main(
     recipe: bool = True,
     command: bool = True,
     compile: bool = False,
+    warm: bool = False,
 ) -> None:
-    """`scale` multiplies the number of questions; a GPU needs 16 or more to be busy."""
+    """`scale` multiplies the number of questions; a GPU needs 16 or more to be busy.
+
+    `warm` reads everything twice and measures the second pass, in which no kernel is compiled.
+    """
     device, tokens = default_device(), 32 if data else 6
     if compile:
         compile_formulas()
@@ -106,7 +110,7 @@ def main(
             for count in passages:
                 examples = setup.make_examples(data, scale * _QUESTIONS.get(count, 1), count)
                 repeats = 3 if device.type == "cuda" else 1
-                timed = partial(setup.measure, device=device, repeats=repeats)
+                timed = partial(setup.measure, device=device, repeats=repeats, warm=warm)
                 peer = partial(stock_answers, stock, tokenizer, examples, tokens)
                 ours = timed(partial(our_answers, reader, examples))
                 batches = {min(batch, len(examples)) for batch in (1, 4, 4 * scale)}

@@ -108,8 +108,12 @@ def _resident(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def measure(action: Callable[[], Any], device: torch.device, repeats: int = 1) -> Measured:
-    """The best time of some calls in a row, and their peak memory."""
+def measure(
+    action: Callable[[], Any], device: torch.device, repeats: int = 1, warm: bool = False
+) -> Measured:
+    """The best time of some calls in a row, and their peak memory. `warm` makes one call beforehand."""
+    if warm:
+        action()
     gc.collect()
     on_gpu = device.type == "cuda"
     if on_gpu:
