@@ -109,7 +109,7 @@ class PromptReader(Reader):
         graphs = self._encode_graphs(inputs, self.base.get_input_embeddings().weight)
         prompts = []
         for number, item in enumerate(inputs):
-            soft = [self.soft_prompt] if self.config.prompt_tokens else []
+            soft: list[Tensor] = [self.soft_prompt] if self.config.prompt_tokens else []
             if graphs:
                 states = graphs.states[graphs.starts[number] : graphs.starts[number + 1]]
                 soft.append(self.projection(torch.cat([states[0], states.mean(0)]))[None])

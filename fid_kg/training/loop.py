@@ -206,7 +206,7 @@ class Trainer:
                 is_large if config.gradient_checkpointing is None else config.gradient_checkpointing
             )
             with nullcontext() if number == parts - 1 else self.accelerator.no_sync(self.model):
-                loss = sum(value / counts[kind] for kind, value in self.model(part).items())
+                loss = torch.stack([value / counts[kind] for kind, value in self.model(part).items()]).sum()
                 (loss * processes.count).backward()  # processes' gradients are averaged
             total += loss.detach()
         self.accelerator.clip_grad_norm_(self.model.parameters(), config.max_grad_norm or math.inf)
