@@ -41,17 +41,21 @@ def stock_config(model: str) -> Any:
 def load_stock(model: str, dtype: torch.dtype = torch.float32) -> tuple[Any, Any]:
     """A language model and its tokenizer. Weights that the checkpoint lacks are an error, never random."""
     from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
-    from transformers.utils.logging import disable_progress_bar
+    from transformers.utils import logging
 
-    disable_progress_bar()
+    logging.disable_progress_bar()
+    verbosity = logging.get_verbosity()
     config = stock_config(model)
     loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    logging.set_verbosity_error()  # it warns of every Flan-T5's untied weights; we check the report ourselves
     try:
         stock, report = loader.from_pretrained(
             model, dtype=dtype, output_loading_info=True, trust_remote_code=False
         )
     except ValueError as error:
         raise UserError(f"{model} is not a model that writes text: {str(error).splitlines()[0]}") from None
+    finally:
+        logging.set_verbosity(verbosity)
     if missing := sorted(report["missing_keys"]):
         is_fid = any(key.startswith("encoder.encoder.") for key in report["unexpected_keys"])
         advice = (
