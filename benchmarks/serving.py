@@ -95,14 +95,11 @@ async def measure(
             flush=True,
         )
 
-        filling = [asyncio.create_task(timed(client, next(questions))) for _ in range(80)]
-        await asyncio.sleep(0.3)
-        late = []
-        for _ in range(20):  # spaced, so that the time is the server's and not this client's
-            late.append(asyncio.create_task(timed(client, next(questions))))
-            await asyncio.sleep(0.02)
-        await asyncio.gather(*filling)
-        print(f"overload     {summary(await asyncio.gather(*late))}")
+        flood = []
+        for _ in range(400):  # 100 a second: too many for the server, and few enough for this client
+            flood.append(asyncio.create_task(timed(client, next(questions))))
+            await asyncio.sleep(0.01)
+        print(f"overload     {summary(await asyncio.gather(*flood))}")
 
 
 def main() -> None:
