@@ -21,6 +21,8 @@ from fid_kg.models.t5.blocks import (
 )
 from fid_kg.models.t5.packing import Group, Packing
 
+_RANK_OFFSET = 3
+
 
 class Tokens(NamedTuple):
     """A batch's input embeddings. A vector is stored once however many passages use it."""
@@ -93,7 +95,8 @@ class FusionT5(nn.Module):
     def encode_pruned(self, tokens: Tokens, pruning: Pruning) -> tuple[Fused, list[list[int]]]:
         """Drop passages after the first layers, as KG-FiD does. Also says which ones each question kept.
 
-        They are ranked by the attention that the decoder's first step pays to their unfinished states.
+        They are ranked by the attention that the decoder's first step pays to their unfinished states,
+        discounted by the rank that retrieval gave them. Either signal alone keeps fewer answers.
         """
         first, rest = self.encoder.block[: pruning.after_layer], self.encoder.block[pruning.after_layer :]
         packing = Packing.of(tokens.lengths, self.device)
@@ -101,7 +104,8 @@ class FusionT5(nn.Module):
         early, cache = self._fuse(chunks, packing), DecoderCache()
         start = torch.full((len(tokens.lengths), 1), self.config.decoder_start_token_id, device=self.device)
         self.decode(self.shared(start), early, cache)
-        scores = passage_scores(early, cache, tokens.lengths)
+        attention = _attention_shares(early, cache, tokens.lengths)
+        scores = [shares / (_RANK_OFFSET + np.arange(len(shares))) for shares in attention]
         kept = [sorted(np.argsort(-score, kind="stable")[: pruning.keep].tolist()) for score in scores]
 
         row_of_token = np.unique(np.concatenate(packing.token_of_row), return_index=True)[1]
@@ -162,11 +166,21 @@ class FusionT5(nn.Module):
         return ops.linear(states.to(dtype), weight_of(self.lm_head, dtype)).float()
 
 
+def _attention_shares(
+    fused: Fused, cache: DecoderCache, lengths: Sequence[Sequence[int]]
+) -> list[np.ndarray]:
+    queries = torch.cat(cache.first_queries, 1)[:, None]
+    weights = ops.attention_weights(queries, fused.states[:, None], None, fused.lengths, 0.0)
+    return _passage_sums(weights[:, 0].float().mean(1), lengths)
+
+
+def _passage_sums(values: Tensor, lengths: Sequence[Sequence[int]]) -> list[np.ndarray]:
+    rows = zip(values.cpu().numpy(), lengths, strict=True)
+    return [np.add.reduceat(row[: sum(sizes)], np.cumsum(sizes) - sizes) for row, sizes in rows]
+
+
 def passage_scores(fused: Fused, cache: DecoderCache, lengths: Sequence[Sequence[int]]) -> list[np.ndarray]:
     """FiD's score for each passage: its mean cross-attention logit at the first decoded token."""
     query = torch.cat(cache.first_queries, 1).float().mean(1, keepdim=True).to(fused.states.dtype)
-    logits = (query @ fused.states.mT)[:, 0].float().cpu().numpy()
-    return [
-        np.add.reduceat(row[: sum(sizes)], np.cumsum(sizes) - sizes) / sizes
-        for row, sizes in zip(logits, lengths, strict=True)
-    ]
+    sums = _passage_sums((query @ fused.states.mT)[:, 0].float(), lengths)
+    return [total / sizes for total, sizes in zip(sums, lengths, strict=True)]
