@@ -16,6 +16,7 @@ from fid_kg.errors import UserError
 Kind = Literal["index", "data", "run", "retriever", "evaluation", "export"]
 
 MANIFEST = "manifest.json"
+CHECKPOINTS = "checkpoints"
 FORMAT_VERSION = 1
 _DESCRIPTIONS: dict[str, str] = {
     "index": "an index (made by `fid-kg index`)",
@@ -183,4 +184,4 @@ def checkpoint_folder(run: str | Path, kind: Kind, which: str = "best") -> Path:
     name = progress[which] or progress["latest"]
     if name is None:
         raise UserError(f"{run} has no checkpoint yet. Run its training command again.")
-    return Path(run) / "checkpoints" / name
+    return Path(run) / CHECKPOINTS / name

@@ -8,3 +8,8 @@ def require_at_least(config: object, least: float, *names: str) -> None:
         value = getattr(config, name)
         if value is not None and not value >= least:
             raise UserError(f"--{name.replace('_', '-')} is {value}. It must be at least {least}.")
+
+
+def require_at_most(config: object, most: int, name: str) -> None:
+    if ((value := getattr(config, name)) or 0) > most:
+        raise UserError(f"--{name.replace('_', '-')} is {value:,}. It must be at most {most:,}.")

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from fid_kg.config.checks import require_at_least
-from fid_kg.errors import UserError
+from fid_kg.config.checks import require_at_least, require_at_most
 
 _MAX_RESAMPLES = 10**7
 
@@ -22,5 +21,4 @@ class CompareConfig:
     def __post_init__(self) -> None:
         require_at_least(self, 100, "resamples")
         require_at_least(self, 0, "seed", "max_disagreements")
-        if self.resamples > _MAX_RESAMPLES:
-            raise UserError(f"--resamples is {self.resamples}. It must be at most {_MAX_RESAMPLES}.")
+        require_at_most(self, _MAX_RESAMPLES, "resamples")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fid_kg.config.checks import require_at_least
+from fid_kg.config.checks import require_at_least, require_at_most
 from fid_kg.config.linking import LinkingConfig
 from fid_kg.config.training import TrainingConfig
 from fid_kg.errors import UserError
@@ -19,11 +19,6 @@ MAX_HOPS = 4
 def anchored(model: str) -> str:
     """A model's name, or its folder's absolute path."""
     return str(Path(model).resolve()) if Path(model).is_dir() else model
-
-
-def _require_at_most(config: object, most: int, name: str) -> None:
-    if ((value := getattr(config, name)) or 0) > most:
-        raise UserError(f"--{name.replace('_', '-')} is {value:,}. It must be at most {most:,}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +48,8 @@ class RetrievalConfig:
     def __post_init__(self) -> None:
         require_at_least(self, 0, "max_facts", "n_passages", "prized_nodes", "prized_relations", "edge_cost")
         require_at_least(self, 1, "hops")
-        _require_at_most(self, MAX_FACTS, "max_facts")
-        _require_at_most(self, MAX_HOPS, "hops")
+        require_at_most(self, MAX_FACTS, "max_facts")
+        require_at_most(self, MAX_HOPS, "hops")
         if self.retriever and self.method != "auto":
             raise UserError(f"--retriever and --method {self.method} exclude each other. Give one of them.")
 
@@ -83,7 +78,7 @@ class RetrieverConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "hops", "max_questions")
-        _require_at_most(self, MAX_HOPS, "hops")
+        require_at_most(self, MAX_HOPS, "hops")
 
 
 @dataclass(frozen=True, kw_only=True)

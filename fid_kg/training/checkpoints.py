@@ -15,9 +15,16 @@ from torch import Tensor, nn
 from torch.distributed.checkpoint import state_dict as distributed
 
 from fid_kg.errors import UserError
-from fid_kg.folders import MANIFEST, Kind, check_replaceable, kind_of, read_manifest, write_manifest
+from fid_kg.folders import (
+    CHECKPOINTS,
+    MANIFEST,
+    Kind,
+    check_replaceable,
+    kind_of,
+    read_manifest,
+    write_manifest,
+)
 
-CHECKPOINTS = "checkpoints"
 _OPTIMIZER = "optimizer.safetensors"
 _WHOLE = distributed.StateDictOptions(full_state_dict=True, cpu_offload=True)
 

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from fid_kg.config.reader import ReaderConfig
 from fid_kg.errors import UserError
-from fid_kg.folders import checkpoint_folder, kind_of, staged_folder, write_manifest
+from fid_kg.folders import CHECKPOINTS, checkpoint_folder, kind_of, staged_folder, write_manifest
 from fid_kg.models.fid import FidReader
 from fid_kg.models.loading import load_checkpoint, saved_config, stock_config
-from fid_kg.training.checkpoints import CHECKPOINTS, Progress
+from fid_kg.training.checkpoints import Progress
 
 _UNUSED = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"  # today's T5 has none
 _EMBEDDING_COPIES = ("encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
