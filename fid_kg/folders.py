@@ -13,7 +13,19 @@ from filelock import FileLock, Timeout
 
 from fid_kg.errors import UserError
 
-Kind = Literal["index", "data", "run", "retriever", "evaluation", "export"]
+Kind = Literal[
+    "index",
+    "data",
+    "run",
+    "retriever",
+    "evaluation",
+    "export",
+    "ngdb",
+    "queries",
+    "audit",
+    "parties",
+    "federated",
+]
 
 MANIFEST = "manifest.json"
 CHECKPOINTS = "checkpoints"
@@ -25,6 +37,11 @@ _DESCRIPTIONS: dict[str, str] = {
     "retriever": "a retriever run (made by `fid-kg train-retriever`)",
     "evaluation": "an evaluation (made by `fid-kg evaluate`)",
     "export": "an exported T5 (made by `fid-kg export`)",
+    "ngdb": "a query model (made by `fid-kg ngdb train`)",
+    "queries": "sampled queries (made by `fid-kg ngdb sample`)",
+    "audit": "a privacy audit (made by `fid-kg ngdb audit`)",
+    "parties": "a graph split among parties (made by `fid-kg federate split`)",
+    "federated": "a federated run (made by `fid-kg federate simulate`)",
 }
 
 

@@ -6,12 +6,13 @@ neighbour, so the first neighbours in a slot are its most prominent, whatever th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fid_kg.graph import layout
 from fid_kg.graph.store import GraphStore
 from fid_kg.graph.strings import tidy_text
 
@@ -81,6 +82,38 @@ class GraphView:
         slots = slots.take(slots.slot % 2 == 0)
         row, tails = self.follow(slots)
         return slots.source[row], slots.slot[row] // 2, tails
+
+    def with_facts(self, facts: Ints) -> "GraphView":
+        """The same entities and relations, numbered alike, with these [facts, 3] in place of its own."""
+        heads, relations, tails = facts.astype(np.int32).T
+        arrays: dict = layout.adjacency((heads, relations, tails), self.num_entities, len(self.relation_ids))
+        return replace(self, _store=replace(self._store, **arrays))
+
+    def neighbours(self, entities: ArrayLike, slots: ArrayLike) -> tuple[Ints, Ints]:
+        """Follow one slot from each entity: each edge's position in `entities`, and its far end."""
+        store, entities = self._store, np.asarray(entities, np.int64)
+        low, end = store.entity_starts[entities], store.entity_starts[entities + 1]
+        wanted, high, last = np.broadcast_to(slots, entities.shape), end, len(store.slot_ids) - 1
+        while (is_open := low < high).any():  # a binary search in every entity's slots at once
+            middle = (low + high) // 2
+            is_later = is_open & (store.slot_ids[middle.clip(max=last)] < wanted)
+            low, high = (
+                np.where(is_later, middle + 1, low),
+                np.where(is_later, high, np.minimum(middle, high)),
+            )
+        found = np.flatnonzero(low < end)
+        found = found[store.slot_ids[low[found]] == wanted[found]]
+        starts = store.slot_starts[low[found]]
+        row, position = _ranges(starts, store.slot_starts[low[found] + 1] - starts)
+        return found[row], store.neighbours[position].astype(np.int64)
+
+    def is_protected(self, entities: ArrayLike, slots: ArrayLike) -> NDArray[np.bool_]:
+        """For each entity, whether the privacy policy forbids following or predicting its slot."""
+        return np.zeros(np.shape(entities), bool)
+
+    def protected_targets(self, slot: int) -> Ints:
+        """The entities that must not be predicted as this slot's far end, from any entity."""
+        return np.zeros(0, np.int64)
 
     def degree(self, entities: ArrayLike) -> Ints:
         store, entities = self._store, np.asarray(entities, np.int64)
