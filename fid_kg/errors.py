@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from os import PathLike
+
+_EXTRAS = {"federated": ("flwr", "cryptography", "opacus"), "wandb": ("wandb",)}
 
 
 class UserError(Exception):
@@ -17,3 +20,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no known name is close."""
     close = get_close_matches(name, list(known), n=3)
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+
+
+def require_extra(extra: str) -> None:
+    """Say how to install an optional part before any work starts. It imports nothing."""
+    if missing := [module for module in _EXTRAS[extra] if find_spec(module) is None]:
+        raise UserError(
+            f"This needs the `{extra}` extra ({', '.join(missing)} not installed). "
+            f"Install fid-kg again with it: in its checkout, run pip install '.[{extra}]'."
+        )

@@ -25,8 +25,20 @@ COMMANDS = {
     "ask": "Answer one question and show the evidence.",
     "chat": "Talk to a graph in the terminal.",
     "serve": "Serve the chat page and the HTTP API.",
+    "query": "Answer a SPARQL query, exactly or with predicted answers.",
+    "ngdb train": "Train a model that predicts missing answers.",
+    "ngdb evaluate": "Score a query model on held-out facts.",
+    "ngdb sample": "Sample logical queries with their answers.",
+    "ngdb audit": "Measure what a query model reveals of protected facts.",
+    "federate split": "Divide a graph among parties.",
+    "federate simulate": "Train across the parties, as processes on this machine.",
+    "federate query": "Answer a SPARQL query across the parties' graphs.",
     "import-fid": "Convert a checkpoint of the original FiD code.",
     "export": "Write a graph-free run as a stock T5.",
+}
+_GROUPS = {
+    "ngdb": "Train, score and audit models for logical queries.",
+    "federate": "Train and query across graphs that their owners keep.",
 }
 
 app = App(
@@ -36,7 +48,13 @@ app = App(
     result_action="return_value",
 )
 for _position, (_name, _summary) in enumerate(COMMANDS.items()):
-    app.command(f"fid_kg.cli.{_name.replace('-', '_')}:run", name=_name, help=_summary, sort_key=_position)
+    _group, _, _word = _name.rpartition(" ")
+    if _group and _group not in app:
+        app.command(App(name=_group, help=_GROUPS[_group], sort_key=_position))
+    _module = _name.replace("-", "_").replace(" ", "_")
+    (app[_group] if _group else app).command(
+        f"fid_kg.cli.{_module}:run", name=_word, help=_summary, sort_key=_position
+    )
 
 
 def _read_options(path: Path) -> dict[str, Any]:
