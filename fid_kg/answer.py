@@ -101,9 +101,9 @@ class Answer:
         return {name: getattr(self, name) for name in plain} | {
             "answers": list(self.answers),
             "entities": list(map(asdict, self.entities)),
-            "citations": list(map(asdict, self.citations)),
+            "citations": [fact.to_json() for fact in self.citations],
             "facts": [
-                asdict(fact) | {"head_id": nodes[e.head].id, "tail_id": nodes[e.tail].id, "cited": is_cited}
+                fact.to_json() | {"head_id": nodes[e.head].id, "tail_id": nodes[e.tail].id, "cited": is_cited}
                 for fact, e, is_cited in zip(self.facts, self.subgraph.edges, cited, strict=True)
             ],
             "nodes": [

@@ -56,6 +56,7 @@ class Edge:
     relation: str
     tail: int
     score: float = 0.0  # 0 to 1: relevance to the question, comparable between questions
+    probability: float | None = None  # that a predicted fact is true; None for a fact that the graph has
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +67,15 @@ class Fact:
     relation: str
     tail: str
     score: float
+    probability: float | None = None
+
+    @property
+    def predicted(self) -> bool:
+        return self.probability is not None
+
+    def to_json(self) -> dict[str, Any]:
+        known = {"head": self.head, "relation": self.relation, "tail": self.tail, "score": self.score}
+        return known | ({"predicted": True, "probability": self.probability} if self.predicted else {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,8 +86,8 @@ class Subgraph:
     edges: tuple[Edge, ...] = ()
 
     def facts(self) -> list[Fact]:
-        nodes = self.nodes
-        return [Fact(nodes[e.head].label, e.relation, nodes[e.tail].label, e.score) for e in self.edges]
+        labels = [node.label for node in self.nodes]
+        return [Fact(labels[e.head], e.relation, labels[e.tail], e.score, e.probability) for e in self.edges]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -41,7 +41,7 @@ def run(
     write_jsonl(
         out,
         (
-            {"id": example.id, "facts": [asdict(fact) for fact in example.subgraph.facts()]}
+            {"id": example.id, "facts": [fact.to_json() for fact in example.subgraph.facts()]}
             for example in track(examples, "Retrieving")
         ),
     )
