@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fid_kg.config.retrieval import DEFAULT_EMBEDDER
 from fid_kg.errors import UserError
+from fid_kg.models.hub import local_folder
 
 Vectors = NDArray[np.float32]
 
@@ -54,7 +55,7 @@ class TextEmbedder:
         """Sums of input embeddings: a rough, mostly lexical likeness that costs no pass of the model."""
         from scipy.sparse import csr_array
 
-        table = self._model.get_input_embeddings().weight.detach().cpu().numpy()
+        table = self._model.word_embeddings.detach().cpu().numpy()
         rows = self._tokenize(texts, add_special_tokens=False)
         starts = np.cumsum([0, *map(len, rows)])
         tokens = np.fromiter((token for row in rows for token in row), np.int64, starts[-1])
@@ -76,13 +77,14 @@ class TextEmbedder:
         while len(vectors) < len(order):
             width = max(len(rows[order[len(vectors)]]), 1)
             batch = order[len(vectors) : len(vectors) + max(_TOKENS_PER_BATCH // width, 1)]
-            padding = self._model.config.pad_token_id or 0
-            ids = torch.tensor([rows[row] + [padding] * (width - len(rows[row])) for row in batch])
+            ids = torch.tensor(
+                [rows[row] + [self._model.padding] * (width - len(rows[row])) for row in batch]
+            )
             mask = torch.arange(width) < torch.tensor([max(len(rows[row]), 1) for row in batch])[:, None]
-            device = self._model.device
+            device = self._model.word_embeddings.device
             # A caller's autocast would make the vectors depend on who asked first.
             with torch.inference_mode(), torch.autocast(device.type, enabled=False):
-                states = self._model(input_ids=ids.to(device), attention_mask=mask.to(device))[0]
+                states = self._model(ids.to(device), mask.to(device))
                 pooled = self._pool(states, mask.to(device))
             vectors.update(zip(batch, unit_rows(pooled.cpu().numpy()), strict=True))
         return [vectors[row] for row in range(len(rows))]
@@ -112,12 +114,11 @@ class TextEmbedder:
             if not Path(self.name, "config.json").exists():
                 raise UserError(f"{self.name} holds no model: it has no config.json. Check --embedder.")
             return Path(self.name)
-        from huggingface_hub import snapshot_download, try_to_load_from_cache
+        if cached := local_folder(self.name, "model.safetensors", "modules.json"):
+            return cached
+        from huggingface_hub import snapshot_download
 
         try:
-            cached = try_to_load_from_cache(self.name, "model.safetensors")
-            if isinstance(cached, str) and Path(cached).with_name("modules.json").exists():
-                return Path(cached).parent
             wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
             return Path(snapshot_download(self.name, allow_patterns=wanted))
         except Exception as error:  # the hub raises a different type for each way to fail
@@ -156,7 +157,9 @@ class TextEmbedder:
 
         return [
             (
-                load_file(self._folder / path / "model.safetensors", device=str(self._model.device)),
+                load_file(
+                    self._folder / path / "model.safetensors", device=str(self._model.word_embeddings.device)
+                ),
                 getattr(torch.nn, self._read(f"{path}/config.json")["activation_function"].split(".")[-1])(),
             )
             for path in self._modules(".Dense")
@@ -179,17 +182,32 @@ class TextEmbedder:
     @cached_property
     def _model(self) -> Any:
         import torch
+
+        from fid_kg.models.bert import Bert
+
+        device = self._device or ("cuda" if torch.cuda.is_available() else "cpu")
+        try:
+            return Bert.open(self._folder, device) or _AnyEncoder(self._folder, device)
+        except (OSError, ValueError) as error:
+            raise UserError(f"{self.name} holds no model that can embed text: {error}") from error
+
+
+class _AnyEncoder:
+    """Any other model than BERT, run by transformers behind `Bert`'s interface."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        import torch
         from transformers import AutoModel
         from transformers.utils import logging
 
         logging.disable_progress_bar()
-        try:
-            model = AutoModel.from_pretrained(self._folder, dtype=torch.float32)
-        except (OSError, ValueError) as error:
-            raise UserError(f"{self.name} holds no model that can embed text: {error}") from error
-        if model.config.is_encoder_decoder:
-            model = model.get_encoder()
-        return model.to(self._device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
+        model = AutoModel.from_pretrained(folder, dtype=torch.float32)
+        self._model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device).eval()
+        self.word_embeddings = self._model.get_input_embeddings().weight
+        self.padding = model.config.pad_token_id or 0
+
+    def __call__(self, ids: Any, mask: Any) -> Any:
+        return self._model(input_ids=ids, attention_mask=mask)[0]
 
 
 # In the order in which sentence-transformers concatenates them.

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import softmax
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -173,7 +172,7 @@ class FidReader(Reader):
         kept_lengths = [[lengths[p] for p in own] for lengths, own in zip(tokens.lengths, kept, strict=True)]
         for number, scores in enumerate(passage_scores(fused, cache, kept_lengths)):
             shares = np.zeros(len(tokens.lengths[number]))
-            shares[kept[number]] = softmax(scores)
+            shares[kept[number]] = torch.from_numpy(scores).softmax(0).numpy()
             outputs[number] = outputs[number]._replace(passage_scores=tuple(shares.tolist()))
         return outputs
 

@@ -13,7 +13,9 @@ from fid_kg.errors import UserError
 from fid_kg.folders import checkpoint_folder, kind_of
 from fid_kg.models.device import default_device, resolve_precision
 from fid_kg.models.fid import FidReader
+from fid_kg.models.hub import local_folder
 from fid_kg.models.reader import ADDED_WEIGHTS, BASE_FOLDER, CONFIG_FILE, Reader
+from fid_kg.models.t5.checkpoint import FILES, read_t5
 from fid_kg.models.t5.ops import compile_formulas
 
 _T5_TYPES = ("t5", "mt5")
@@ -84,6 +86,14 @@ def build_reader(config: ReaderConfig, dtype: torch.dtype, *, weights_from: str 
     return PromptReader(config, stock, tokenizer, dtype)
 
 
+def _quick_reader(config: ReaderConfig, dtype: torch.dtype, source: str) -> Reader | None:
+    """A fid reader for inference alone, if the model is a plain T5 that is already on this machine."""
+    is_plain = config.reader == "fid" and config.effective_tuning != "lora"
+    if is_plain and (folder := local_folder(source, *FILES)) and (found := read_t5(folder)):
+        return FidReader(config, *found, dtype)
+    return None
+
+
 def _add_lora(stock: Any, rank: int) -> None:
     from peft import LoraConfig, inject_adapter_in_model
     from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as QUERY_AND_VALUE
@@ -101,14 +111,21 @@ def saved_config(checkpoint: Path) -> ReaderConfig:
 
 def load_checkpoint(checkpoint: Path, dtype: torch.dtype, config: ReaderConfig | None = None) -> Reader:
     """With `config`, the start of a new run: added weights that the checkpoint lacks are new."""
+    chosen = config or saved_config(checkpoint)
+    reader = build_reader(chosen, dtype, weights_from=_base_of(checkpoint, chosen))
+    return _with_added_weights(reader, checkpoint, may_lack=config is not None)
+
+
+def _base_of(checkpoint: Path, config: ReaderConfig) -> str:
     base = checkpoint / BASE_FOLDER
-    reader = build_reader(
-        config or saved_config(checkpoint), dtype, weights_from=str(base) if base.exists() else None
-    )
+    return str(base) if base.exists() else config.model
+
+
+def _with_added_weights(reader: Reader, checkpoint: Path, *, may_lack: bool) -> Reader:
     added = load_file(checkpoint / ADDED_WEIGHTS)
     expected = {name: value.shape for name, value in reader.state_dict().items() if reader.is_added(name)}
     unfit = [name for name, value in added.items() if expected.get(name) != value.shape]
-    if config is None:
+    if not may_lack:
         unfit += [name for name in expected if name not in added]
     if unfit:
         raise UserError(
@@ -119,22 +136,30 @@ def load_checkpoint(checkpoint: Path, dtype: torch.dtype, config: ReaderConfig |
     return reader
 
 
+def _load_run(options: InferenceConfig, dtype: torch.dtype) -> Reader:
+    checkpoint = checkpoint_folder(options.model, "run", options.checkpoint)
+    config = saved_config(checkpoint)
+    if options.reader not in (None, config.reader):
+        raise UserError(f"{options.model} is a {config.reader} reader. Leave out --reader.")
+    if reader := _quick_reader(config, dtype, _base_of(checkpoint, config)):
+        return _with_added_weights(reader, checkpoint, may_lack=False)
+    return load_checkpoint(checkpoint, dtype)
+
+
+def _load_untrained(options: InferenceConfig, dtype: torch.dtype) -> Reader:
+    config = ReaderConfig(model=options.model, reader=options.reader or "fid", graph="text", tuning="frozen")
+    if reader := _quick_reader(config, dtype, options.model):
+        return reader
+    if not options.reader and stock_config(options.model).model_type not in _T5_TYPES:
+        config = replace(config, reader="prompt")
+    return build_reader(config, dtype)
+
+
 def load_for_inference(options: InferenceConfig, device: torch.device | None = None) -> Reader:
     device = device or default_device()
     dtype = resolve_precision(options.precision, device)
-    if is_run(options.model):
-        reader = load_checkpoint(checkpoint_folder(options.model, "run", options.checkpoint), dtype)
-        if options.reader not in (None, reader.config.reader):
-            raise UserError(f"{options.model} is a {reader.config.reader} reader. Leave out --reader.")
-    else:
-        name = options.reader or ("fid" if stock_config(options.model).model_type in _T5_TYPES else "prompt")
-        reader = build_reader(
-            ReaderConfig(model=options.model, reader=name, graph="text", tuning="frozen"), dtype
-        )
-    if options.graph not in (
-        None,
-        "shuffled",
-    ):  # a shuffled graph comes in by the ways the reader already has
+    reader = (_load_run if is_run(options.model) else _load_untrained)(options, dtype)
+    if options.graph not in (None, "shuffled"):  # a shuffled graph comes in by the ways that it already has
         reader.config = replace(reader.config, graph=options.graph)
     if reader.config.has_graph_tokens and reader.graph_encoder is None:
         raise UserError(

@@ -51,8 +51,10 @@ class Reader(nn.Module):
     cpu_batch_tokens: int
 
     def __init__(self, config: ReaderConfig, tokenizer: Any, embeddings: Tensor) -> None:
+        """`tokenizer` is one from transformers, or a bare one from tokenizers if nothing will be saved."""
         super().__init__()
         self.config, self.tokenizer = config, tokenizer
+        self._backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
         self.graph_encoder = GraphEncoder(embeddings.shape[1], config) if config.has_graph_tokens else None
         self.embedding_scale: Tensor
         scale = (
@@ -64,14 +66,14 @@ class Reader(nn.Module):
 
     def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
         """Users' text stays text, even where it spells a special token."""
-        backend = self.tokenizer.backend_tokenizer
+        backend = self._backend
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True
         return [encoding.ids for encoding in backend.encode_batch_fast(list(texts), add_special_tokens=False)]
 
     def detokenise(self, tokens: list[int]) -> str:
-        return self.tokenizer.backend_tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        return self._backend.decode(tokens, skip_special_tokens=True).strip()
 
     def target_tokens(self, answer: str) -> list[int]:
         return [*self.tokenise([answer])[0][: self.config.answer_tokens - 1], self.end_token]

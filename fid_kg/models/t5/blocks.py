@@ -62,15 +62,16 @@ def _feed_forward(layer: Any, compute: Compute) -> Callable[[Tensor], Tensor]:
     dense = layer.DenseReluDense
     inputs = (dense.wi_0, dense.wi_1) if hasattr(dense, "wi_0") else (dense.wi,)
     *w_in, w_out = (weight_of(part, compute.dtype) for part in (*inputs, dense.wo))
-    is_gated_gelu = len(w_in) == 2 and type(dense.act).__name__ == "NewGELUActivation"
+    act = dense.act
+    is_tanh_gelu = type(act).__name__ == "NewGELUActivation" or getattr(act, "approximate", "") == "tanh"
 
     def apply(h: Tensor) -> Tensor:
         x = normalise(layer.layer_norm, h, compute)
         gate, *value = (ops.linear(x, w) for w in w_in)
-        if is_gated_gelu:
+        if value and is_tanh_gelu:
             hidden = ops.gated_gelu(gate, value[0], compute.dropout)
         else:
-            hidden = ops.dropout(dense.act(gate) * value[0] if value else dense.act(gate), compute.dropout)
+            hidden = ops.dropout(act(gate) * value[0] if value else act(gate), compute.dropout)
         return ops.add_branch(h, ops.linear(hidden, w_out), compute.dropout)
 
     return apply

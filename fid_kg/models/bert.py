@@ -1,0 +1,56 @@
+"""BERT's encoder for inference. Importing transformers would take longer than the rest of a cold start."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn import functional
+
+_WORDS = "embeddings.word_embeddings.weight"
+_PLAIN = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
+
+
+class Bert:
+    def __init__(self, config: dict[str, Any], weights: dict[str, Tensor]) -> None:
+        self._config, self._weights = config, weights
+        self.word_embeddings = weights[_WORDS]
+        self.padding: int = config.get("pad_token_id") or 0
+
+    @classmethod
+    def open(cls, folder: Path, device: str) -> "Bert | None":
+        """None for any other model than a plain BERT in one safetensors file."""
+        config, path = json.loads((folder / "config.json").read_bytes()), folder / "model.safetensors"
+        if not ({"position_embedding_type": "absolute"} | config).items() >= _PLAIN.items():
+            return None
+        weights = load_file(path, device=device) if path.is_file() else {}
+        return cls(config, {name: w.float() for name, w in weights.items()}) if _WORDS in weights else None
+
+    def __call__(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """The last layer's states. `mask` is False on padding."""
+        weights, heads = self._weights, self._config["num_attention_heads"]
+        h = self.word_embeddings[ids] + weights["embeddings.token_type_embeddings.weight"][0]
+        h = self._norm("embeddings", h + weights["embeddings.position_embeddings.weight"][: ids.shape[1]])
+        for number in range(self._config["num_hidden_layers"]):
+            layer = f"encoder.layer.{number}"
+            q, k, v = (
+                self._linear(f"{layer}.attention.self.{part}", h).unflatten(-1, (heads, -1)).transpose(1, 2)
+                for part in ("query", "key", "value")
+            )
+            mixed = functional.scaled_dot_product_attention(q, k, v, mask[:, None, None])
+            h = self._add(f"{layer}.attention.output", h, mixed.transpose(1, 2).flatten(2))
+            h = self._add(
+                f"{layer}.output", h, functional.gelu(self._linear(f"{layer}.intermediate.dense", h))
+            )
+        return h
+
+    def _add(self, name: str, residual: Tensor, branch: Tensor) -> Tensor:
+        return self._norm(name, residual + self._linear(f"{name}.dense", branch))
+
+    def _linear(self, name: str, x: Tensor) -> Tensor:
+        return functional.linear(x, self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
+
+    def _norm(self, name: str, x: Tensor) -> Tensor:
+        weight, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        return functional.layer_norm(x, weight.shape, weight, bias, self._config.get("layer_norm_eps", 1e-12))
