@@ -98,6 +98,8 @@ class ExactSearch:
             if (scan := self.graph.num_facts / _SLOTS_PER_EDGE) > budget:
                 return scan
             holders = self.edges.holders(node.slot ^ 1)
+            if len(holders) > budget:
+                return len(holders)
             return holders if isinstance(source, Anything) else holders[self._holds_backward(node, holders)]
         runs = self.edges.runs(sources, node.slot)
         return self.edges.distinct(runs.ends()) if runs.total <= budget else runs.total
@@ -161,6 +163,8 @@ class ExactSearch:
             return self.edges.among(candidates, self.edges.targets(node.source.entity, node.slot))
         if isinstance(node, Compare):
             return self.edges.among(candidates, self.all_of(node))
+        if isinstance(node, Project) and isinstance(node.source, Anything):
+            return self._holds_backward(node, candidates)
         if (found := self.find(node, max(len(candidates), _SMALLEST_BUDGET))) is not None:
             return self.edges.among(candidates, found)
         if isinstance(node, Project):
