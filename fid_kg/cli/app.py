@@ -1,14 +1,16 @@
 """The `fid-kg` command. Each subcommand's module is imported only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import App, Parameter
-from cyclopts.config import Dict
 
+from fid_kg.cli.config_file import options_from
 from fid_kg.errors import UserError
 
 COMMANDS = {
@@ -46,7 +48,9 @@ app = App(
     help="Question answering over knowledge graphs and text.",
     default_parameter=Parameter(negative_iterable=(), negative_none=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
+app.meta.suppress_keyboard_interrupt = False
 for _position, (_name, _summary) in enumerate(COMMANDS.items()):
     _group, _, _word = _name.rpartition(" ")
     if _group and _group not in app:
@@ -57,35 +61,30 @@ for _position, (_name, _summary) in enumerate(COMMANDS.items()):
     )
 
 
-def _read_options(path: Path) -> dict[str, Any]:
-    import yaml
-
-    try:
-        options = yaml.safe_load(path.read_bytes()) or {}
-    except yaml.YAMLError as error:
-        line = error.problem_mark.line + 1 if getattr(error, "problem_mark", None) else None  # type: ignore[attr-defined]
-        raise UserError.at(path, line, f"not valid YAML: {getattr(error, 'problem', error)}.") from None
-    if not isinstance(options, dict):
-        raise UserError.at(path, None, "expected option names and values, such as `max_steps: 600`.")
-    return options
-
-
 @app.meta.default
 def _with_config(
     *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
     config: Annotated[Path | None, Parameter(help="YAML file of options; the command line wins.")] = None,
 ) -> None:
-    app.config = Dict(_read_options(config), use_commands_as_keys=False, source=str(config)) if config else ()
+    app.config = options_from(config) if config else ()
     app(tokens)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if arguments is None:  # the process is ours: the collector's passes over torch's objects cost a second
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         app.meta(arguments)
     except UserError as error:
         sys.exit(f"error: {error}")
+    except BrokenPipeError:  # as in `fid-kg ... | head`; the flush at exit must not fail again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except MemoryError:
+        sys.exit("error: out of memory. Use a smaller input, model or batch.")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except KeyboardInterrupt:

@@ -1,5 +1,3 @@
-"""`fid-kg compare`."""
-
 from json import dumps
 from pathlib import Path
 from typing import Annotated

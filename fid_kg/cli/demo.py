@@ -2,6 +2,7 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 
+from fid_kg.config.training import TrainingConfig
 from fid_kg.errors import UserError
 
 _SAMPLE = ("facts.csv", "passages.jsonl", "train.jsonl", "test.jsonl")
@@ -20,14 +21,18 @@ def run(*, out: Path = Path("fid-kg-demo"), model: str = "google/flan-t5-small",
     max_steps
         How long to train.
     """
+    TrainingConfig(max_steps=max_steps)
     from fid_kg.cli.app import app
+    from fid_kg.models.loading import stock_config
 
+    stock_config(model)  # a wrong option stops the demo before it writes anything
     for name in _SAMPLE:
         content = files("fid_kg").joinpath("sample", name).read_bytes()
-        if (out / name).exists() and (out / name).read_bytes() != content:
+        if not (out / name).exists():
+            out.mkdir(parents=True, exist_ok=True)
+            (out / name).write_bytes(content)
+        elif (out / name).read_bytes() != content:
             raise UserError(f"{out / name} exists and is not the sample's. Choose another --out.")
-        out.mkdir(parents=True, exist_ok=True)
-        (out / name).write_bytes(content)
     index, trained = out / "index", out / "run"
     evidence = ("--index", index, "--n-passages", 2)
     for command in (

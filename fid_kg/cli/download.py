@@ -1,9 +1,7 @@
-"""`fid-kg download`."""
-
 from pathlib import Path
 
 
-def run(name: str, *, out: Path, mirror: str | None = None) -> None:
+def run(name: str, /, *, out: Path, mirror: str | None = None) -> None:
     """Fetch an official data set.
 
     Parameters

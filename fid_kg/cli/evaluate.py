@@ -3,25 +3,25 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from fid_kg.cli.arguments import DataFolder
+from fid_kg.config.questions import ScorerName
 from fid_kg.config.reader import InferenceConfig
 from fid_kg.progress import result
 
 
 def run(
-    data: Path,
+    data: DataFolder,
     /,
     *,
     out: Path,
     inference: Annotated[InferenceConfig | None, Parameter(name="*")] = None,
     limit: int | None = None,
-    scorer: str | None = None,
+    scorer: ScorerName | None = None,
 ) -> None:
     """Score a reader and write its predictions with their evidence.
 
     Parameters
     ----------
-    data
-        Examples from `preprocess`.
     out
         The folder for metrics.json and predictions.jsonl.
     limit
@@ -31,10 +31,10 @@ def run(
     """
     from fid_kg.evaluation.runner import evaluate
 
-    result(f"{out}: {summary(evaluate(data, out, inference, limit=limit, scorer=scorer))}")
+    result(f"{out}: {_summary(evaluate(data, out, inference, limit=limit, scorer=scorer))}")
 
 
-def summary(metrics: dict) -> str:
+def _summary(metrics: dict) -> str:
     scores = "no answers to score"
     if metrics["exact_match"] is not None:
         scores = f"exact match {metrics['exact_match']:.1f}, F1 {metrics['f1']:.1f}"

@@ -1,7 +1,12 @@
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from fid_kg.cli.arguments import folder_of
 
 
-def run(run: Path, /, *, out: Path) -> None:
+def run(run: Annotated[Path, Parameter(validator=folder_of("run"))], /, *, out: Path) -> None:
     """Write a graph-free run as a stock T5.
 
     Parameters

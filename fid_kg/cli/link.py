@@ -1,10 +1,9 @@
-"""`fid-kg link`."""
-
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from fid_kg.cli.arguments import IndexFolder, Questions, spare_inputs
 from fid_kg.config.linking import FITTED_LINKER, LinkingConfig
 from fid_kg.config.questions import QuestionsConfig
 from fid_kg.errors import UserError
@@ -12,8 +11,9 @@ from fid_kg.progress import note
 
 
 def run(
-    index: Path,
-    questions: str,
+    index: IndexFolder,
+    questions: Questions,
+    /,
     *,
     out: Path | None = None,
     fit: Annotated[bool, Parameter(negative=())] = False,
@@ -24,10 +24,6 @@ def run(
 
     Parameters
     ----------
-    index
-        A folder made by `fid-kg index`.
-    questions
-        A file, or the name of a Hugging Face data set.
     out
         The JSONL file to write. Optional with --fit.
     fit
@@ -43,8 +39,8 @@ def run(
     if out is None and not fit:
         raise UserError("Name the file to write with --out.")
     weights = linking.linker or index / FITTED_LINKER
-    if out and out.resolve() in (Path(questions).resolve(), weights.resolve()):
-        raise UserError(f"--out {out} would replace the questions or the linker. Choose another file.")
+    if out:
+        spare_inputs(out, questions, weights)
     opened, rows = Index.open(index), read_questions(questions, reading)
     if fit:
         annotated = list(rows)

@@ -1,29 +1,27 @@
-"""`fid-kg preprocess`."""
-
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from fid_kg.cli.arguments import Questions
 from fid_kg.config.questions import PreprocessConfig, QuestionsConfig
 from fid_kg.config.retrieval import RetrievalConfig
 
 
 def run(
-    questions: str,
+    questions: Questions,
+    /,
     *,
     out: Path,
     index: Path | None = None,
-    reading: Annotated[QuestionsConfig | None, Parameter(name="*")] = None,
-    retrieval: Annotated[RetrievalConfig | None, Parameter(name="*")] = None,
+    reading: Annotated[QuestionsConfig | None, Parameter(name="*", group="Questions")] = None,
+    retrieval: Annotated[RetrievalConfig | None, Parameter(name="*", group="Retrieval")] = None,
     running: Annotated[PreprocessConfig | None, Parameter(name="*")] = None,
 ) -> None:
     """Turn questions into examples for training and evaluation.
 
     Parameters
     ----------
-    questions
-        A file, or the name of a Hugging Face data set.
     out
         The folder to write. The same command resumes after an interruption.
     index

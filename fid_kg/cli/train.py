@@ -3,13 +3,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from fid_kg.cli.arguments import DataFolder
 from fid_kg.config.reader import Precision, ReaderConfig
 from fid_kg.config.training import TrainingConfig
 from fid_kg.progress import result
 
 
 def run(
-    data: Path,
+    data: DataFolder,
     /,
     *,
     out: Path,
@@ -23,8 +24,6 @@ def run(
 
     Parameters
     ----------
-    data
-        Examples from `preprocess`.
     out
         The run's folder.
     dev

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from fid_kg.cli.arguments import IndexFolder
 from fid_kg.config.linking import LinkingConfig
 from fid_kg.config.questions import QuestionsConfig
 from fid_kg.config.retrieval import RetrieverConfig, RetrieverTrainingConfig
@@ -11,7 +12,7 @@ from fid_kg.progress import result
 
 
 def run(
-    index: Path,
+    index: IndexFolder,
     /,
     *questions: str,
     out: Path,
@@ -25,8 +26,6 @@ def run(
 
     Parameters
     ----------
-    index
-        A folder made by `fid-kg index`.
     questions
         Files of questions with their answers, or names of Hugging Face data sets.
     out

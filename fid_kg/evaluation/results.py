@@ -19,8 +19,8 @@ def _evidence(example: Example, prediction: Prediction) -> dict[str, Any]:
     attention = chain(prediction.passage_scores, repeat(None))
     return {
         "entities": [asdict(entity) for entity in example.entities],
-        "facts": [asdict(fact) for fact in example.subgraph.facts()],
-        "citations": [asdict(fact) for fact in prediction.citations],
+        "facts": [fact.to_json() for fact in example.subgraph.facts()],
+        "citations": [fact.to_json() for fact in prediction.citations],
         "passages": [
             {"id": p.id, "title": p.title, "text": p.text, "score": p.score, "attention": share}
             for p, share in zip(example.passages, attention, strict=False)
