@@ -10,7 +10,14 @@ from torch import Tensor
 
 from fid_kg.config.reader import ReaderConfig
 from fid_kg.errors import UserError
-from fid_kg.folders import CHECKPOINTS, checkpoint_folder, kind_of, staged_folder, write_manifest
+from fid_kg.folders import (
+    CHECKPOINTS,
+    check_replaceable,
+    checkpoint_folder,
+    kind_of,
+    staged_folder,
+    write_manifest,
+)
 from fid_kg.models.fid import FidReader
 from fid_kg.models.loading import load_checkpoint, saved_config, stock_config
 from fid_kg.training.checkpoints import Progress
@@ -24,6 +31,8 @@ def _stock_weights(path: Path) -> dict[str, Tensor]:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError):
         raise UserError.at(path, None, "not a file of plain tensors. It is damaged, or holds code.") from None
+    if not isinstance(saved, dict) or not all(isinstance(value, Tensor) for value in saved.values()):
+        raise UserError.at(path, None, "does not hold a model's weights by name.")
     renamed = {
         re.sub(
             r"^(encoder\.block\.\d+)\.module\.", r"\1.", name.replace("encoder.encoder.", "encoder.")
@@ -35,14 +44,18 @@ def _stock_weights(path: Path) -> dict[str, Tensor]:
 
 def import_fid(checkpoint: str | Path, out: str | Path, *, tokenizer: str = "google-t5/t5-small") -> None:
     """Make a run of a folder with `config.json` and `pytorch_model.bin`. Every weight must find its place."""
-    from transformers import AutoTokenizer, T5ForConditionalGeneration
-
+    path = Path(checkpoint) / "pytorch_model.bin"
+    if not path.is_file():
+        raise UserError(f"{checkpoint} is not a checkpoint of FiD: a folder that holds {path.name}.")
     if kind_of(out) == "run":
         raise UserError(f"{out} holds a run. Choose another --out, or remove it.")
-    path = Path(checkpoint) / "pytorch_model.bin"
-    weights = _stock_weights(path)
-    stock = T5ForConditionalGeneration(stock_config(str(checkpoint)))
-    expected = {name: value.shape for name, value in stock.named_parameters()}
+    check_replaceable(Path(out), "run")
+    stock_config(tokenizer)  # says what is wrong with the name
+    weights, shape = _stock_weights(path), stock_config(str(checkpoint))
+    from transformers import AutoTokenizer, T5ForConditionalGeneration
+
+    with torch.device("meta"):  # a config.json of another, larger model must not fill the memory
+        expected = {name: value.shape for name, value in T5ForConditionalGeneration(shape).named_parameters()}
     output = weights.pop("lm_head.weight", None)
     for name in sorted(expected.keys() | weights.keys()):
         if name not in weights or expected.get(name) != weights[name].shape:
@@ -50,6 +63,7 @@ def import_fid(checkpoint: str | Path, out: str | Path, *, tokenizer: str = "goo
                 "is missing" if name not in weights else "does not fit the T5 that config.json describes"
             )
             raise UserError.at(path, None, f"the weight {name} {problem}.")
+    stock = T5ForConditionalGeneration(shape)
     stock.load_state_dict(weights, strict=False)
     if output is not None and not torch.equal(output, weights["shared.weight"]):
         stock.lm_head.weight = torch.nn.Parameter(output.float())

@@ -1,6 +1,7 @@
 """Fetches one file, resuming where a transfer stopped."""
 
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,6 +37,8 @@ def fetch(client: httpx.Client, url: str, partial: Path, whole: Path) -> None:
                 )
                 raise UserError(f"Could not fetch {url} ({reason}). {fix}") from None
             time.sleep(_FIRST_PAUSE_SECONDS * 2 ** (failures - 1))
+    if not partial.stat().st_size:
+        raise UserError(f"{url} is empty. If it has moved, name a copy with --mirror.")
     partial.rename(whole)
     partial.with_suffix(".version").unlink()
 
@@ -67,6 +70,11 @@ def _transfer(client: httpx.Client, url: str, partial: Path) -> None:
         else:
             partial.unlink(missing_ok=True)
             raise httpx.RemoteProtocolError("the server sent another part of the file than was asked for")
+        if total - start > (free := shutil.disk_usage(partial.parent).free):
+            raise UserError(
+                f"{url} needs {(total - start) // _MEGABYTE:,} MB, and {partial.parent} has "
+                f"{free // _MEGABYTE:,} MB free. Make room, or choose another --out."
+            )
         with partial.open("ab" if start else "wb") as stream:
             version_file.write_text(version if start else current)
             megabytes = _write_by_megabyte(response, stream)

@@ -1,0 +1,266 @@
+"""Every command under each mistake: one message, a non-zero exit, and the user's files as they were."""
+
+import io
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import chdir
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import uvicorn
+
+from fid_kg.cli.app import COMMANDS, main
+from fid_kg.data import write_examples
+from fid_kg.records import Example, Gold, Subgraph
+from tests.conftest import make_stock_t5
+
+
+@dataclass(frozen=True)
+class Row:
+    """`works` is a right use. Each <input> in it is replaced in turn by each of WRONG_INPUTS."""
+
+    works: str
+    refused: dict[str, str]  # oversized and other wrong uses, each with a part of its message
+    again: tuple[str, str] = ("", "")  # a change to `works`, where a second run would have nothing to do
+
+    @property
+    def second_run(self):
+        return shlex.split(self.works.replace(*self.again))
+
+
+WRONG_INPUTS = ("no/such/path", "empty.txt", "other.export", "photos")
+TOO_LONG = "Who created CLU? " * 1000
+
+# In order: a row's --out is an input of later rows, and the earlier result that its mistakes must spare.
+ROWS = {
+    "download": Row(
+        "conceptnet --mirror $MIRROR/whole --out downloads",
+        {
+            "conceptnett --out downloads": "Did you mean 'conceptnet'",
+            "dpr-wikipedia --mirror $MIRROR/missing --out downloads": "HTTP 404",
+            "dpr-wikipedia --mirror $MIRROR/empty --out downloads": "is empty",
+            "dpr-wikipedia --mirror $MIRROR/huge --out downloads": "MB free",
+        },
+        again=("downloads", "more-downloads"),
+    ),
+    "index": Row(
+        "<facts.csv> --passages <passages.jsonl> --out index",
+        {"wide.csv --out index": "2,000"},
+    ),
+    "link": Row(
+        "<index> <questions.jsonl> --out links.jsonl",
+        {
+            "index long.jsonl --out links.jsonl": "17,000 characters",
+            "index questions.jsonl --out questions.jsonl": "questions.jsonl",
+        },
+    ),
+    "train-retriever": Row(
+        "<index> <questions.jsonl> --dev <questions.jsonl> --max-steps 1 --out retriever",
+        {"index long.jsonl --out long.retriever": "17,000 characters"},
+        again=("--out", "--overwrite --out"),
+    ),
+    "retrieve": Row(
+        "<index> <questions.jsonl> --retriever <retriever> --out facts.jsonl",
+        {
+            "index long.jsonl --out facts.jsonl": "17,000 characters",
+            "index questions.jsonl --out questions.jsonl": "questions.jsonl",
+        },
+    ),
+    "preprocess": Row(
+        "<questions.jsonl> --index <index> --n-passages 1 --out data",
+        {"long.jsonl --index index --out data": "17,000 characters"},
+    ),
+    "train": Row(
+        "<data> --dev <data> --model <t5> --graph text --max-steps 1 --out run",
+        {"long.data --model t5 --max-steps 1 --out long.run": "17,000 characters"},
+        again=("--out", "--overwrite --out"),
+    ),
+    "evaluate": Row(
+        "<data> --model <run> --out scores",
+        {"long.data --model run --out scores": "17,000 characters"},
+    ),
+    "compare": Row(
+        "<scores> scores --out report.html",
+        {"scores scores --resamples 1000000000": "at most", "scores": "at least two"},
+    ),
+    "ask": Row(
+        "<index> 'Who created CLU?' --model <run> --retriever <retriever>",
+        {f"index '{TOO_LONG}' --model run": "17,000 characters", "index '' --model run": "empty"},
+    ),
+    "chat": Row("<index> --model <run>", {"index --max-facts 1000000000": "at most"}),
+    "serve": Row("<index> --model <run> --port 0", {"index --port 70000": "--port"}),
+    "import-fid": Row(
+        "<fid> --tokenizer <t5> --out imported",
+        {"huge.fid --tokenizer t5 --out huge.run": "does not fit"},
+        again=("imported", "imported-again"),
+    ),
+    "export": Row("<run> --out exported", {}),
+    "demo": Row("--model <t5> --max-steps 1 --out demo", {"--max-steps 0 --out demo": "at least 1"}),
+}
+
+
+class Mirror(BaseHTTPRequestHandler):
+    def do_GET(self):
+        size = {"whole": 4, "empty": 0, "huge": 10**18}.get(self.path.split("/")[1])
+        if size is None:
+            return self.send_error(404)
+        self.send_response(200)
+        self.send_header("Content-Length", size)
+        self.end_headers()
+        return self.wfile.write(b"data"[:size])
+
+    def log_message(self, *arguments):
+        pass
+
+
+def run(name, words):
+    main([*name.split(), *(os.path.expandvars(word.strip("<>")) for word in words)])
+
+
+def write_inputs(tiny_t5):
+    sample = files("fid_kg") / "sample"
+    for name in ("facts.csv", "passages.jsonl"):
+        Path(name).write_bytes((sample / name).read_bytes())
+    Path("questions.jsonl").write_bytes(b"\n".join((sample / "train.jsonl").read_bytes().splitlines()[:4]))
+    Path("empty.txt").touch()
+    for folder in ("photos", "other.export"):
+        Path(folder).mkdir()
+    Path("photos/cat.jpg").write_bytes(b"\xff\xd8\xff")
+    Path("other.export/manifest.json").write_text('{"fid_kg": "export", "version": 1}')
+    Path("wide.csv").write_text(
+        ",".join(["head", "relation", "tail", *map("c{}".format, range(3000))]) + "\n"
+    )
+    Path("long.jsonl").write_text(json.dumps({"question": TOO_LONG, "answers": ["Barbara Liskov"]}))
+    write_examples([Example("0", TOO_LONG, (), Subgraph(), (), gold=Gold(("CLU",)))], "long.data")
+    Path("huge.yaml").write_text("seed: 0\n" * 100_000)
+    shutil.copytree(tiny_t5, "t5")
+    stock = make_stock_t5()
+    for folder, width in (("fid", stock.config.d_ff), ("huge.fid", 10**12)):
+        stock.config.d_ff = width
+        stock.config.save_pretrained(folder)
+        torch.save(stock.state_dict(), f"{folder}/pytorch_model.bin")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def workplace(tmp_path_factory, tiny_t5):
+    """The current folder, in which every command that writes has run once."""
+    with (
+        chdir(tmp_path_factory.mktemp("mistakes")),
+        HTTPServer(("127.0.0.1", 0), Mirror) as mirror,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
+        patch.setenv("MIRROR", f"http://127.0.0.1:{mirror.server_port}")
+        patch.setenv("no_proxy", f"127.0.0.1,{os.environ.get('no_proxy', '')}")  # noqa: SIM112
+        patch.setattr(uvicorn.Server, "run", lambda *_: pytest.fail("the server started"))
+        write_inputs(tiny_t5)
+        for name, row in ROWS.items():
+            if "--out" in row.works:
+                run(name, shlex.split(row.works))
+        yield
+        mirror.shutdown()
+
+
+def visible_files():
+    """Unfinished work is hidden, and may be left for the next run."""
+    paths = (path for path in Path().rglob("*") if not any(part.startswith(".") for part in path.parts))
+    return {str(path): (path.stat().st_size, path.stat().st_mtime_ns) for path in paths if path.is_file()}
+
+
+def wrong_uses():
+    for name, row in ROWS.items():
+        words = row.second_run
+        for position, word in enumerate(words):
+            is_out = position and words[position - 1] == "--out"
+            in_use = ("facts.csv/inside", *(() if name in ("demo", "download") else ("photos",)))
+            for wrong in WRONG_INPUTS if word.startswith("<") else in_use if is_out else ():
+                changed = [*words[:position], wrong, *words[position + 1 :]]
+                yield pytest.param(name, changed, wrong.split("/")[0], id=f"{name} {position} {wrong}")
+        for number, (arguments, message) in enumerate(row.refused.items()):
+            yield pytest.param(name, shlex.split(arguments), message, id=f"{name} refused {number}")
+        yield pytest.param(name, [*words, "--config", "huge.yaml"], "at most", id=f"{name} config")
+
+
+def test_every_command_has_a_row():
+    assert ROWS.keys() == COMMANDS.keys()
+
+
+@pytest.mark.parametrize(("name", "words", "message"), list(wrong_uses()))
+def test_a_mistake_gets_one_message_and_changes_nothing(name, words, message, monkeypatch, capfd):
+    monkeypatch.setattr(sys, "stdin", io.StringIO())
+    before = visible_files()
+    with pytest.raises(SystemExit) as stop:
+        run(name, words)
+    said = str(stop.value.code)
+    assert said.startswith("error: ") and message in said
+    assert len(said) < 1000 and "Traceback" not in said + capfd.readouterr().err
+    assert visible_files() == before
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_an_interrupt_loses_nothing(name, monkeypatch, capfd):
+    """Ctrl-C comes as the first file is about to be put in place, or else as the index is opened."""
+    words, before = ROWS[name].second_run, visible_files()
+
+    def interrupting(function):
+        def call(path, *arguments, **options):
+            if Path(path).resolve().is_relative_to(Path.cwd()):
+                patch.undo()
+                raise KeyboardInterrupt
+            return function(path, *arguments, **options)
+
+        return call
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+        for module, function in ((os, "rename"), (os, "replace")) if "--out" in words else ((np, "load"),):
+            patch.setattr(module, function, interrupting(getattr(module, function)))
+        run(name, words)
+    assert stop.value.code == 130
+    assert capfd.readouterr().err.endswith("Interrupted.\n")
+    assert before.items() <= visible_files().items()
+    if "--out" in words and name != "demo":
+        run(name, words)  # nothing that was left behind is in the way
+
+
+def test_a_real_signal_ends_the_process_with_one_line(tmp_path):
+    os.mkfifo(pipe := tmp_path / "options.yaml")
+    command = [sys.executable, "-m", "fid_kg", "index", "facts.csv", "--out", "index", "--config", pipe]
+    with (
+        subprocess.Popen(
+            command,
+            stderr=subprocess.PIPE,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+        ) as process,
+        pipe.open("w"),  # returns once the command is reading
+    ):
+        process.send_signal(signal.SIGINT)
+        assert process.communicate()[1] == b"Interrupted.\n"
+    assert process.returncode == 130
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("seed: 0\nmax_steps: [", "line 2: not valid YAML"),
+        ("- 1", "names and values"),
+        ("[" * 5000, "names and values"),
+        ("train: {max_steps: 1}", "train must be one value"),
+        ("seed: &a [*a]", "not valid YAML"),
+    ],
+    ids=range(5),
+)
+def test_a_malformed_config_is_one_message(tmp_path, content, problem):
+    (tmp_path / "bad.yaml").write_text(content)
+    with pytest.raises(SystemExit, match=problem):
+        main(["train", "data", "--out", "run", "--config", str(tmp_path / "bad.yaml")])
