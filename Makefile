@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+WHEEL_ENV := build/env
+# torch comes first, at the version that the tests were run with.
+TORCH := torch==2.13.0
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheel
 
 demo: $(INSTALLED)
 	$(BIN)/fid-kg demo
@@ -16,9 +19,17 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# torch comes first, at the version that the tests were run with.
+# Build the wheel, install it without extras in a new environment, and run the README's examples there.
+wheel:
+	rm -rf build
+	$(PYTHON) -m venv $(WHEEL_ENV)
+	$(WHEEL_ENV)/bin/pip install --quiet $(TORCH) build
+	$(WHEEL_ENV)/bin/python -m build --quiet --outdir build/dist
+	$(WHEEL_ENV)/bin/pip install --quiet build/dist/*.whl
+	$(WHEEL_ENV)/bin/python .ci/readme.py README.md build/dist/*.whl
+
 $(INSTALLED): setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet $(TORCH)
 	$(BIN)/pip install --quiet --editable '.[all,dev]'
 	touch $@

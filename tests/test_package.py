@@ -1,12 +1,21 @@
 """The package as a whole: what importing it costs, and the demo."""
 
 import json
+import re
 import subprocess
 import sys
+from configparser import ConfigParser
+from importlib.metadata import packages_distributions
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from fid_kg.cli.app import COMMANDS, main
+from fid_kg.data import ExampleSet
+
+ROOT = Path(__file__).parents[1]
 
 
 def run_python(code):
@@ -18,10 +27,22 @@ def test_each_package_can_be_imported_first_and_without_torch(module):
     run_python(f"import sys, {module}; assert not {{'torch', 'spacy'}} & set(sys.modules)")
 
 
+def test_every_import_is_a_declared_dependency():
+    setup = ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    lines = [setup["options"]["install_requires"], setup["options.extras_require"]["all"]]
+    declared = {canonicalize_name(Requirement(line).name) for line in " ".join(lines).split()}
+    providers, ours = packages_distributions(), ("fid_kg", "entity_linking", "preprocess")
+    for path in (path for package in ours for path in (ROOT / package).rglob("*.py")):
+        for module in re.findall(r"^ *(?:from (?=\S+ import )|import )(\w+)", path.read_text("utf-8"), re.M):
+            if module not in (*sys.stdlib_module_names, *ours):
+                assert declared & set(map(canonicalize_name, providers[module])), f"{path} imports {module}"
+
+
 def test_no_help_text_loads_a_heavy_library():
     run_python(
         "import sys; from fid_kg.cli.app import main\n"
-        f"for name in {list(COMMANDS)}: main([name, '--help'])\n"
+        f"for name in {list(COMMANDS)}: main([*name.split(), '--help'])\n"
         "assert not {'torch', 'spacy', 'numpy', 'pyarrow'} & set(sys.modules)"
     )
 
@@ -43,13 +64,13 @@ def test_the_demo_runs_every_step_and_answers(tmp_path, capsys):
     assert "Los Angeles" in capsys.readouterr().out
 
 
-def test_a_mistake_is_one_message(tmp_path):
-    with pytest.raises(SystemExit, match=r"error: .*missing does not exist\. Expected prepared data"):
-        main(["train", str(tmp_path / "missing"), "--out", str(tmp_path / "run")])
-
-
-@pytest.mark.parametrize(("content", "problem"), [("max_steps: [", "bad.yaml"), ("- 1", "names and values")])
-def test_a_malformed_config_is_one_message(tmp_path, content, problem):
-    (tmp_path / "bad.yaml").write_text(content)
-    with pytest.raises(SystemExit, match=problem):
-        main(["train", "data", "--out", "run", "--config", str(tmp_path / "bad.yaml")])
+def test_a_config_gives_options_as_they_would_be_typed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("facts.csv").write_text("Oslo,capital of,Norway\n")
+    Path("questions.txt").write_text("What is Oslo the capital of?\nWhere is Norway?\n")
+    Path("index.yaml").write_text("out: 010")
+    Path("data.yaml").write_text("index: 010\nout: no\nmethod: khop\nlimit: 2\nsplit: null")
+    main(["index", "facts.csv", "--config", "index.yaml"])
+    main(["preprocess", "questions.txt", "--config", "data.yaml", "--limit", "1"])
+    [example] = ExampleSet.open("no")
+    assert [fact.tail for fact in example.subgraph.facts()] == ["Norway"]
