@@ -34,7 +34,6 @@ class Context:
             word: sorted(relations.items(), key=lambda pair: -pair[1])[:_RELATIONS_PER_WORD]
             for word, relations in named.items()
         }
-        self._num_relations = len(graph.relation_names)
 
     def names_relation(self, words: Words) -> np.ndarray:
         """For each word, how fully it names one of the graph's relations."""

@@ -162,7 +162,7 @@ def workplace(tmp_path_factory, tiny_t5):
     ):
         threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
         patch.setenv("MIRROR", f"http://127.0.0.1:{mirror.server_port}")
-        patch.setenv("no_proxy", f"127.0.0.1,{os.environ.get('no_proxy', '')}")  # noqa: SIM112
+        patch.setenv("no_proxy", f"127.0.0.1,{os.environ.get('no_proxy', '')}")
         patch.setattr(uvicorn.Server, "run", lambda *_: pytest.fail("the server started"))
         write_inputs(tiny_t5)
         for name, row in ROWS.items():

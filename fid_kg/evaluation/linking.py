@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from entity_linking.fitting import NothingToLearn, fit
 from entity_linking.weights import Weights
 from fid_kg.config.linking import FITTED_LINKER, LinkingConfig
 from fid_kg.data import batched
@@ -121,6 +120,8 @@ def fit_linker(index: Index, questions: Iterable[WithGold], config: LinkingConfi
 
     The result goes to `config.linker`, or else into the index, where every command finds it.
     """
+    from entity_linking.fitting import NothingToLearn, fit  # scipy.optimize is slow to import
+
     config = config or LinkingConfig()
     path = Path(config.linker or index.path / FITTED_LINKER)
     if config.linker and path.exists():
