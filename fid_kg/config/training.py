@@ -18,7 +18,7 @@ class TrainingConfig:
     weight_decay: float = 0.01
     """AdamW's decay, on matrices only."""
     max_grad_norm: float = 1.0
-    """Gradients are clipped to this norm."""
+    """Gradients are clipped to this norm; 0 turns clipping off."""
     accumulation: int = 1
     """The fewest parts into which a process splits its share of a step. Any split gives the same weights."""
     micro_batch_tokens: int | None = None

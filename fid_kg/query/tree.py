@@ -1,7 +1,7 @@
 """The query tree: each node stands for a set of entities.
 
-SPARQL parses into it, and Python builds it with the operators below. In a tree as users build it, entities and
-relations are ids or labels. In a *resolved* tree, which the engines take, they are a graph's numbers.
+SPARQL parses into it, and Python builds it with the operators below. In a tree as users build it, entities
+and relations are ids or labels. In a *resolved* tree, which the engines take, they are a graph's numbers.
 """
 
 from collections.abc import Iterator

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import asdict
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor, nn
 
 from fid_kg.config.training import TrainingConfig
-from fid_kg.errors import UserError
+from fid_kg.errors import UserError, require_extra
 from fid_kg.evaluation.processes import Processes
 from fid_kg.folders import Kind, sole_writer
 from fid_kg.models.device import keep_freed_memory, return_freed_memory
@@ -38,6 +37,7 @@ class Task:
     model: nn.Module  # called with a list of items; returns each kind of loss, summed over them
     size: int  # how many examples there are
     metric = "dev_score"
+    is_distributable = True
 
     def items(self, indices: Sequence[int], step: int) -> list[Any]:
         raise NotImplementedError
@@ -55,6 +55,9 @@ class Task:
 
     def learning_rate(self, parameter_name: str, requested: float | None) -> float:
         return 1e-3 if requested is None else requested
+
+    def optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(groups, fused=True)
 
     def save(self, weights: dict[str, Tensor], folder: Path) -> None:
         raise NotImplementedError
@@ -77,8 +80,8 @@ def train(
 
     `make_task` gets that checkpoint's folder, or None at the start. `record` is added to the manifest.
     """
-    if config.wandb and find_spec("wandb") is None:
-        raise UserError("--wandb needs the wandb extra: pip install '.[wandb]' in the fid-kg checkout.")
+    if config.wandb:
+        require_extra("wandb")
     processes = Processes()
     if config.batch_size < processes.count * config.accumulation:
         raise UserError(
@@ -121,6 +124,8 @@ def _rate_factor(step: int, config: TrainingConfig) -> float:
 class Trainer:
     def __init__(self, task: Task, config: TrainingConfig, processes: Processes) -> None:
         self.task, self.config, self.processes = task, config, processes
+        if processes.count > 1 and not task.is_distributable:
+            raise UserError("This model trains in one process. Start the command without a launcher.")
         on_cpu = processes.device.type == "cpu"
         if on_cpu:
             keep_freed_memory()
@@ -140,9 +145,8 @@ class Trainer:
                     parameter
                 )
         self.peak_rates = [rate for rate, _ in groups]
-        optimizer = torch.optim.AdamW(
-            [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()],
-            fused=True,
+        optimizer = task.optimizer(
+            [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]
         )
         self.model, prepared = self.accelerator.prepare(task.model, optimizer)
         self.optimizer = prepared.optimizer
@@ -209,7 +213,8 @@ class Trainer:
                 loss = torch.stack([value / counts[kind] for kind, value in self.model(part).items()]).sum()
                 (loss * processes.count).backward()  # processes' gradients are averaged
             total += loss.detach()
-        self.accelerator.clip_grad_norm_(self.model.parameters(), config.max_grad_norm or math.inf)
+        if config.max_grad_norm:
+            self.accelerator.clip_grad_norm_(self.model.parameters(), config.max_grad_norm)
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * _rate_factor(step, config)
         self.optimizer.step()

@@ -1,0 +1,64 @@
+"""Training any query model into a run folder."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fid_kg.config.ngdb import FUZZY, HOLDOUT, Budget, PredictorConfig
+from fid_kg.config.training import TrainingConfig
+from fid_kg.folders import fingerprint
+from fid_kg.query.source import Source, open_source
+from fid_kg.training import loop
+from fid_kg.training.checkpoints import Progress
+from fid_kg.training.predictor import PredictorTask, training_for, with_dimension
+
+
+def train_ngdb(
+    source: str | Path | Source,
+    out: str | Path,
+    config: Any = None,
+    budget: Budget | None = None,
+    *,
+    holdout: float = HOLDOUT,
+) -> Progress:
+    """Train the link predictor of the default engine, or with an `EncoderConfig` a query encoder."""
+    facts, budget = open_source(source, holdout), budget or Budget()
+    if config is not None and not isinstance(config, PredictorConfig):
+        from fid_kg.training.encoder import train_encoder
+
+        return train_encoder(facts, out, config, budget, holdout=holdout)
+    config = with_dimension(config or PredictorConfig(), facts.graph)
+    training = training_for(facts.graph, config, budget)
+    settings = {name: value for name, value in asdict(config).items() if name != "epochs"}
+    return train_run(
+        lambda checkpoint: PredictorTask(facts, config, checkpoint),
+        facts,
+        out,
+        training,
+        FUZZY,
+        settings,
+        holdout,
+    )
+
+
+def train_run(
+    make_task: Callable[[Path | None], loop.Task],
+    source: Source,
+    out: str | Path,
+    training: TrainingConfig,
+    encoder: str,
+    settings: dict[str, Any],
+    holdout: float,
+    **record: Any,
+) -> Progress:
+    """Run a task on the shared loop, with the manifest that every query model has."""
+    described = {"encoder": encoder, "source_fingerprint": source.fingerprint}
+    return loop.train(
+        make_task,
+        Path(out),
+        training,
+        kind="ngdb",
+        settings=settings | described | {"policy_fingerprint": fingerprint(source.policy)},
+        record=described | {"holdout": holdout, "policy": source.policy} | record,
+    )
