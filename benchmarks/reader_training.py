@@ -68,7 +68,7 @@ def main(
     keep_freed_memory()  # our trainer does this, and stock gains from it too
     device, examples = default_device(), setup.make_examples(data, batch, passages)
     print(
-        "| Model | Precision | Stock, s | Ours, s | Speed-up | Stock, MB | Ours, MB | GAT adds |\n|"
+        "| Model | Precision | Stock step, s | Our step, s | Speed-up | Stock, MB | Ours, MB | GAT adds |\n|"
         + "---|" * 8
     )
     for size in sizes:

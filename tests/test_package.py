@@ -12,6 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from benchmarks import chart
 from fid_kg.cli.app import COMMANDS, main
 from fid_kg.data import ExampleSet
 
@@ -74,3 +75,7 @@ def test_a_config_gives_options_as_they_would_be_typed(tmp_path, monkeypatch):
     main(["preprocess", "questions.txt", "--config", "data.yaml", "--limit", "1"])
     [example] = ExampleSet.open("no")
     assert [fact.tail for fact in example.subgraph.facts()] == ["Norway"]
+
+
+def test_the_readmes_chart_shows_the_figures_in_the_docs():
+    assert chart.CHART.read_text(encoding="utf-8") == chart.chart(), "run python -m benchmarks.chart"
