@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fid_kg.config.sampling import MAX_HARD_ANSWERS
 from fid_kg.errors import UserError, did_you_mean
 from fid_kg.graph.view import GraphView, Ints
 from fid_kg.progress import note
@@ -19,7 +20,6 @@ from fid_kg.query.cases import SHAPES, Case, instantiate
 from fid_kg.query.grounding import Adjacency, Int32s, Keys, Program, Workspace
 from fid_kg.query.tree import Query
 
-MAX_HARD_ANSWERS = 100
 _MAX_TEST_EDGES = 1_000_000
 _MAX_TRAINING_EDGES = 20_000
 _TRIES_A_QUERY = 200

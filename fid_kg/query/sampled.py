@@ -1,0 +1,120 @@
+"""A folder of sampled queries: the training graph, the held-out facts, and each split's queries.
+
+`graph/` is the graph store, `SPLIT.npy` holds facts as [facts, 3], and `SPLIT.arrow` has a row a query. All
+use the store's numbers.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import feather
+
+from fid_kg.config.ngdb import HOLDOUT, Split
+from fid_kg.config.sampling import SamplingConfig
+from fid_kg.errors import UserError
+from fid_kg.folders import check_replaceable, read_manifest, staged_folder, write_manifest
+from fid_kg.graph.store import GraphStore
+from fid_kg.graph.view import GraphView, Ints
+from fid_kg.progress import track
+from fid_kg.query.cases import SHAPES, Case, instantiate
+from fid_kg.query.source import Source, open_source
+from fid_kg.query.tree import Anchor, Project, Query
+
+_NUMBERS = pa.large_list(pa.int32())
+_SCHEMA = pa.schema({"type": pa.string(), "numbers": _NUMBERS, "easy": _NUMBERS, "hard": _NUMBERS})
+
+
+def sample_queries(
+    source: str | Path | Source,
+    out: str | Path,
+    config: SamplingConfig | None = None,
+    *,
+    types: Iterable[str] | None = None,
+    holdout: float = HOLDOUT,
+) -> dict[str, dict[str, int]]:
+    """Write validation and test queries. Returns how many each split has of each type."""
+    from fid_kg.query.sampling import check_types, sample_cases  # numba, which reading does not need
+
+    config, types = config or SamplingConfig(), check_types(types or SHAPES)
+    check_replaceable(Path(out), "queries")
+    source, counts = open_source(source, holdout), {}
+    with staged_folder(out, "queries") as folder:
+        for number, split in enumerate(track(get_args(Split), "Sampling queries", 2)):
+            known, full, seed = (
+                source.graph_before(split),
+                source.graph_through(split),
+                2 * config.seed + number,
+            )
+            cases = sample_cases(known, full, types, config.per_type, seed, max_hard=config.max_hard)
+            counts[split] = dict(Counter(case.type for case in cases))
+            np.save(folder / f"{split}.npy", getattr(source, split))
+            _write_cases(cases, folder / f"{split}.arrow")
+        if not any(counts.values()):
+            raise UserError(
+                f"No query has an answer that needs one of the {len(source.valid) + len(source.test):,} held-out "
+                "facts. Raise --holdout, ask for other --types, or use a larger graph."
+            )
+        source.graph._store.save(folder / "graph")
+        write_manifest(
+            folder,
+            "queries",
+            source_fingerprint=source.fingerprint,
+            policy=source.policy,
+            sampling=asdict(config),
+            counts=counts,
+        )
+    return counts
+
+
+def read_sampled(path: Path) -> Source:
+    manifest = read_manifest(path, "queries")
+    try:
+        graph = GraphView(GraphStore.open(path / "graph"))
+        valid, test = (np.load(path / f"{split}.npy") for split in get_args(Split))
+    except (OSError, EOFError, ValueError) as error:
+        raise _damaged(path, error) from error
+    return Source(graph, valid, test, manifest["policy"], partial(_read_cases, path))
+
+
+def _damaged(path: Path, error: Exception) -> UserError:
+    return UserError(f"{path} is damaged or was copied in part ({error}). Sample it again.")
+
+
+def _numbers(query: Query) -> list[int]:
+    """What `instantiate` takes to build this query."""
+    nodes = (node for node in query.walk() if isinstance(node, Anchor | Project))
+    return [node.entity if isinstance(node, Anchor) else node.slot for node in nodes]
+
+
+def _write_cases(cases: list[Case], path: Path) -> None:
+    columns = {
+        "type": [case.type for case in cases],
+        "numbers": [_numbers(case.query) for case in cases],
+        "easy": [case.easy.astype(np.int32) for case in cases],
+        "hard": [case.hard.astype(np.int32) for case in cases],
+    }
+    feather.write_feather(pa.table(columns, schema=_SCHEMA), path, compression="zstd")
+
+
+def _read_cases(folder: Path, split: str) -> list[Case]:
+    try:
+        table = feather.read_table(folder / f"{split}.arrow")
+    except (OSError, pa.ArrowInvalid) as error:
+        raise _damaged(folder, error) from error
+    types, numbers = table["type"].to_pylist(), table["numbers"].to_pylist()
+    return [
+        Case(name, instantiate(SHAPES[name], iter(row)), easy, hard)
+        for name, row, easy, hard in zip(
+            types, numbers, _lists(table["easy"]), _lists(table["hard"]), strict=True
+        )
+    ]
+
+
+def _lists(column: pa.ChunkedArray) -> list[Ints]:
+    return [row.astype(np.int64) for row in column.to_numpy()]
