@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.reword import reworded
 from fid_kg.config.retrieval import RetrievalConfig, RetrieverTrainingConfig
 from fid_kg.index.build import build_index
 from fid_kg.index.index import Index
@@ -76,6 +77,10 @@ def tasks(data: Path, split: str) -> Iterator[Task]:
         yield Task(
             f"metaqa-{hops}", data / "metaqa/kb.txt", read_rows(data / f"metaqa/{hops}hop-{split}.jsonl")
         )
+    for hops in (1, 2, 3) if split == "test" else ():
+        lines, rng = (data / f"metaqa/{hops}hop-test.jsonl").read_bytes().splitlines(), random.Random(0)
+        rows = [(Question(reworded(row, rng)), tuple(row["answers"])) for row in map(json.loads, lines)]
+        yield Task(f"reworded-{hops}", data / "metaqa/kb.txt", rows)
     for hops in (2, 3):
         rows = path_questions(data / f"graphqa/PQL-{hops}H.txt", split)
         yield Task(f"pql-{hops}", data / f"graphqa/PQL{hops}-KB.txt", rows)
@@ -125,7 +130,7 @@ def measure(builder: ExampleBuilder, rows: Sequence[Row]) -> list[float]:
 
 def training_rows(data: Path, task: Task) -> list[Row]:
     """One MetaQA model serves all three hops."""
-    if task.name.startswith("metaqa"):
+    if task.name.startswith(("metaqa", "reworded")):
         return [row for hops in (1, 2, 3) for row in read_rows(data / f"metaqa/{hops}hop-train.jsonl")]
     if task.name.startswith("pql"):
         return path_questions(data / f"graphqa/PQL-{task.name[-1]}H.txt", "train")
@@ -150,7 +155,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="*", default=["learned", "auto", "expand", "khop", "pcst"])
     parser.add_argument("--max-steps", type=int, default=RetrieverTrainingConfig().max_steps)
     options = parser.parse_args()
-    print(f"{'task':10}{'method':9}{'n':>5}", *(f"{name:>11}" for name in COLUMNS))
+    print(f"{'task':11}{'method':9}{'n':>5}", *(f"{name:>11}" for name in COLUMNS))
     with tempfile.TemporaryDirectory() as scratch:
         for task in tasks(options.data, options.split):
             if not task.name.startswith(tuple(options.tasks)):
@@ -169,7 +174,7 @@ def main() -> None:
                     RetrievalConfig(retriever=run) if method == "learned" else RetrievalConfig(method=method)
                 )
                 figures = measure(ExampleBuilder(index, replace(config, n_passages=0)), rows)
-                print(f"{task.name:10}{method:9}{len(rows):5}", *(f"{x:11.1f}" for x in figures), flush=True)
+                print(f"{task.name:11}{method:9}{len(rows):5}", *(f"{x:11.1f}" for x in figures), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Write MetaQA's 1-hop questions in other words, to check that a reader has not just learned its templates.
+"""Write MetaQA's questions in other words, to check that a model has not just learned its templates.
 
     python -m benchmarks.reword 1hop-test.jsonl reworded.jsonl
 
@@ -9,6 +9,7 @@ import json
 import random
 import sys
 from pathlib import Path
+from typing import Any
 
 from fid_kg.folders import write_jsonl
 
@@ -63,13 +64,39 @@ WORDINGS = {
         "Find me something on the theme of {}.",
     ],
 }
+# A longer question is put together from a phrase for its films and a question about them.
+FILMS = {
+    "actor_to_movie": ["the titles with {} in the cast", "the pictures in which {} had a role"],
+    "director_to_movie": ["the pictures that {} helmed", "{}'s work as a director"],
+    "writer_to_movie": ["the pictures that {} penned", "the titles with a screenplay by {}"],
+    "movie_to_actor_to_movie": [
+        "other pictures with the cast of {}",
+        "the other titles in which performers from {} had a role",
+    ],
+    "movie_to_director_to_movie": [
+        "other pictures by the filmmaker behind {}",
+        "the other titles that {}'s director helmed",
+    ],
+    "movie_to_writer_to_movie": [
+        "other pictures by whoever penned {}",
+        "the other titles that {}'s screenwriter scripted",
+    ],
+}
+
+
+def reworded(row: dict[str, Any], rng: random.Random) -> str:
+    kind, subject = row["type"], row["gold_entities"][0]
+    if kind in WORDINGS:
+        return rng.choice(WORDINGS[kind]).format(subject)
+    if kind in FILMS:
+        return f"Name {rng.choice(FILMS[kind]).format(subject)}."
+    films, _, asked = kind.rpartition("_to_")
+    return rng.choice(WORDINGS[f"movie_to_{asked}"]).format(rng.choice(FILMS[films]).format(subject))
 
 
 def main(questions: str, out: str) -> None:
     rng, rows = random.Random(0), list(map(json.loads, Path(questions).read_bytes().splitlines()))
-    write_jsonl(
-        out, (r | {"question": rng.choice(WORDINGS[r["type"]]).format(r["gold_entities"][0])} for r in rows)
-    )
+    write_jsonl(out, (row | {"question": reworded(row, rng)} for row in rows))
 
 
 if __name__ == "__main__":

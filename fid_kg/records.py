@@ -14,7 +14,8 @@ from typing import Any
 def readable(relation: str) -> str:
     """A relation's name as words: `starred_actors`, `AtLocation` and `/film/film/genre` alike."""
     name = re.sub(r"^<?\w+://.*[/#]|>$", "", relation)
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    if " " not in name:  # in "rated power kW", the spaces already part the words
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     words = re.sub(r"[\s_/.]+", " ", name).lower().split()
     unrepeated = [word for position, word in enumerate(words) if word not in words[position + 1 :]]
     is_path = "/" in name or "__" in name  # Freebase style, which repeats its domain in each part

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from fid_kg.answer import Turn
 from fid_kg.answering.judge import Case, Judge
-from fid_kg.answering.words import Word, spelled, word_set
+from fid_kg.answering.words import Word, spelled
 from fid_kg.graph.view import GraphView
 from fid_kg.records import Entity, Question, readable
 from fid_kg.retrieval.examples import ExampleBuilder
 from fid_kg.retrieval.seeds import find_name
+from fid_kg.retrieval.wording import word_set
 
 REMEMBERED_TURNS = 6
 _PERSONAL, _POSSESSIVE = word_set("he him his she her hers"), word_set("his hers its their theirs")

@@ -9,7 +9,7 @@ from entity_linking.lexicon import COMMONEST, Lexicon
 from entity_linking.normalise import key_of
 from entity_linking.words import load_pipeline
 from fid_kg.records import Entity
-from fid_kg.retrieval.wording import stem
+from fid_kg.retrieval.wording import stem, word_set
 
 _WORD = re.compile(r"(?<=\w)['’]s\b|[^\W_]+")
 SENTENCE_END = re.compile(
@@ -17,10 +17,6 @@ SENTENCE_END = re.compile(
 )  # not "J. " or "Dr. "
 _RARE = 3.0  # on the Zipf scale
 _LONGEST_JOINT = 2  # small words inside a name, as in "Lord of the Rings"
-
-
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
 
 
 JOINTS = word_set("of the a an and in on at to for from with s de del la le da di du van von der")

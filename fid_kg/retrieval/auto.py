@@ -15,18 +15,21 @@ from fid_kg.graph.view import GraphView
 from fid_kg.retrieval.relations import RelationNames
 from fid_kg.retrieval.seeds import Seed
 from fid_kg.retrieval.walk import Chain, Frontier, top
-from fid_kg.retrieval.wording import Wording, read_wording
+from fid_kg.retrieval.wording import Wording, families, is_wrong_kind, read_wording
 
 # Weights are log-odds, set on development questions.
 _MATCH = 8.0  # a phrase that is the relation's name
+_LOOSE = 0.7  # as a power of the likeness, so that a paraphrase gains enough to pay for its step
 _LONGER_PHRASE = 0.3  # the share of that which each further word adds
 _GIST = 5.0  # times the cosine between the whole question and the first relation
 _HOP = 3.75
+_NESTED = 2.0  # off that price, if the phrase is from a part of the question that no step has used
 _CHOICE = 0.5  # times the log of the number of steps on offer
 _REVERSAL = 2.0  # "what year was X released" names one relation twice and means it once
 _OUT_OF_ORDER = 2.0
 _DIRECTION = 1.5
 _THERE_AND_BACK = 6.0
+_WRONG_KIND = 4.0  # "when" ends at a name, or "who" at a number
 _FAN_OUT = 0.15  # times the log of the number of ends
 _LINK = 3.0  # times the log of the linker's score
 _MEETING = 3.0  # the chain ends next to another of the question's entities
@@ -45,10 +48,12 @@ class _Matches:
 
     wording: Wording
     gain: np.ndarray  # [relations, phrases]
+    fit: np.ndarray  # the same without the allowance for paraphrases, to judge how sure a chain is
     forward: np.ndarray  # [relations, phrases]: the bonus for going from head to tail
     gist: np.ndarray  # [relations]
     bits: np.ndarray
     outer: np.ndarray
+    clause: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class _Scored:
     frontier: Frontier
     logit: np.ndarray
     unexplained: np.ndarray  # how many of the question's content words the chain leaves out
-    fit: np.ndarray  # the gain of its best step
+    fit: np.ndarray  # that of its best step
 
 
 class WordMatcher:
@@ -67,7 +72,7 @@ class WordMatcher:
     @staticmethod
     def texts_needed(text: str, seeds: Sequence[Seed]) -> list[str]:
         """What `chains` will embed, so that many questions can be embedded in one go."""
-        return [word for seed in seeds for word in read_wording(text, seed.start, seed.end).meanings]
+        return families(word for seed in seeds for word in read_wording(text, seed.start, seed.end).meanings)
 
     def chains(self, text: str, seeds: Sequence[Seed], hops: int, width: int) -> list[Chain]:
         """The likeliest chains from any seed, best first."""
@@ -109,19 +114,22 @@ class WordMatcher:
         if len(likeness) > 3:
             rank = min(max(len(likeness) // 3 + 1, 3), _USUAL_RANK)
             usual = np.partition(likeness, -rank, axis=0)[-rank].clip(*_USUAL_RANGE)
-        strength = np.maximum(likeness - usual, 0) / (1 - usual)
-        gain = _MATCH * strength * (1 + _LONGER_PHRASE * (wording.members.sum(0) - 1))
+        strict = np.maximum(likeness - usual, 0) / (1 - usual)
+        strength = np.where(wording.is_class, strict, strict**_LOOSE)
+        worth = _MATCH * (1 + _LONGER_PHRASE * (wording.members.sum(0) - 1))
         head_is_agent = names.head_is_agent[:, None] | (names.may_be_verb[:, None] & ~wording.is_noun)
         forward = np.where(head_is_agent == wording.from_agent, _DIRECTION, -_DIRECTION) * strength
         gist = names.gist(wording)
-        empty = np.zeros((len(gain), 1), np.float32)
+        empty = np.zeros((len(likeness), 1), np.float32)
         return _Matches(
             wording,
-            np.hstack([gain, empty]),
+            np.hstack([worth * strength, empty]),
+            np.hstack([worth * strict, empty]),
             np.hstack([forward, empty + 0.1], dtype=np.float32),
             _GIST * (gist - gist.max()),
             np.append(wording.bits, 0),
             np.append(wording.outer, 0),
+            np.append(wording.clause, -1),
         )
 
     def _search(self, seed: Seed, matches: _Matches, hops: int, width: int) -> list[_Scored]:
@@ -137,6 +145,8 @@ class WordMatcher:
             relation, sign = slot >> 1, (1 - 2 * (slot & 1)).astype(np.float32)
             allowed = np.where(used[:, None] & matches.outer, -_OUT_OF_ORDER, 0).astype(np.float32)
             allowed[used[:, None] & matches.bits != 0] = -np.inf
+            is_nested = (used[:, None] & matches.clause == 0) & (used[:, None] != 0)
+            allowed += _NESTED * is_nested
             gains = matches.gain[relation] + sign[:, None] * matches.forward[relation] + allowed[chain]
             phrase = gains.argmax(1)
             gain = gains[np.arange(len(slot)), phrase]
@@ -145,7 +155,8 @@ class WordMatcher:
             # "shares a director with X" names the relation once and means it twice.
             turn_gain = turns * _THERE_AND_BACK * np.minimum(fit[chain] / _MATCH + 0.25, 1)
             phrase = np.where(turn_gain > gain, len(matches.bits) - 1, phrase)
-            gain = np.where(turns, np.maximum(gain, turn_gain) + turn_gain / 4, gain - _REVERSAL * reverses)
+            reversal = _REVERSAL * reverses / (1 + is_nested[chain, phrase])
+            gain = np.where(turns, np.maximum(gain, turn_gain) + turn_gain / 4, gain - reversal)
             step_total = total[chain] + gain
             if hop:  # the more steps there are to choose from, the likelier is one to fit by chance
                 step_total -= _HOP + _CHOICE * np.log(np.bincount(chain)[chain] / 4).clip(0)
@@ -156,11 +167,15 @@ class WordMatcher:
             frontier = frontier.advance(chosen, width)
             chain, phrase = chain[chosen], phrase[chosen]
             total, used = step_total[chosen], used[chain] | matches.bits[phrase]
-            fit = np.maximum(fit[chain], matches.gain[relation[chosen], phrase])
-            explained = explained[chain] + matches.gain[relation[chosen], phrase] / _MATCH
+            fit = np.maximum(fit[chain], matches.fit[relation[chosen], phrase])
+            explained = explained[chain] + matches.fit[relation[chosen], phrase] / _MATCH
             may_turn = may_turn[chain] & ~turns[chosen]
             sizes = frontier.sizes
             logit = np.where(sizes, total - _FAN_OUT * np.log(np.maximum(sizes, 1)), -np.inf)
+            if (wants_number := matches.wording.wants_number) is not None:
+                reached, rows = np.unique(frontier.chain, return_index=True)
+                labels = map(self._graph.label, frontier.entity[rows].tolist())
+                logit[reached] -= [_WRONG_KIND * is_wrong_kind(label, wants_number) for label in labels]
             found.append(_Scored(seed, frontier, logit, len(matches.wording.words) - explained, fit))
         return found
 

@@ -14,7 +14,7 @@ from fid_kg.records import Entity, Example, Passage, Question, Subgraph
 from fid_kg.retrieval.facts import FactRetriever
 from fid_kg.retrieval.own_graph import join, own_entities, own_seeds, restore, view_of
 from fid_kg.retrieval.seeds import Seed, seeds_of
-from fid_kg.retrieval.wording import content_words
+from fid_kg.retrieval.wording import content_words, families
 
 if TYPE_CHECKING:
     from fid_kg.retrieval.linking import QuestionLinker
@@ -71,7 +71,7 @@ class ExampleBuilder:
             )
         if self.config.max_facts:
             self.embedder.embed_ahead(
-                word for q in questions if q.graph and q.graph.edges for word in content_words(q.text)
+                families(w for q in questions if q.graph and q.graph.edges for w in content_words(q.text))
             )
         examples = []
         for question, (entities, seeds), passages in zip(

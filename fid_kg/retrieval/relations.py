@@ -10,12 +10,22 @@ from fid_kg.graph.view import GraphView
 from fid_kg.models.embedder import TextEmbedder, Vectors, unit_rows
 from fid_kg.records import readable
 from fid_kg.retrieval.cache import cached_vectors
-from fid_kg.retrieval.wording import PREPOSITIONS, Wording, content_words, stem, words_of
+from fid_kg.retrieval.wording import (
+    PREPOSITIONS,
+    Wording,
+    content_words,
+    families,
+    family,
+    stem,
+    word_set,
+    words_of,
+)
 
 _MAX_ALIASES = 12
-_SUBJECT = 0.7  # how much of it is taken out of each name
+_SUBJECT = 0.85  # how much of it is taken out of each name
 _ALIAS_WEIGHT = 0.9
 _SAME_STEM, _COMPOUND = 0.93, 0.75
+_PREFIXES = word_set("re im ex in de con com dis pre pro sub sup trans inter")  # "transport" is no port
 _WORTH_STORING = 200  # texts
 # Any two lone words look alike to a sentence model. These words give the direction that they all share.
 _PLAIN_WORDS = "thing make good time way part take work place number give new use case point group show find"
@@ -25,6 +35,16 @@ def word_vectors(embedder: TextEmbedder, words: Sequence[str], vectors: Vectors 
     shared = unit_rows(embedder.embed(_PLAIN_WORDS.split()).sum(0))
     vectors = embedder.embed(words) if vectors is None else vectors
     return unit_rows(vectors - np.outer(vectors @ shared, shared))
+
+
+def meaning_vectors(embedder: TextEmbedder, words: Sequence[str], vectors: Vectors | None = None) -> Vectors:
+    """Each word's mean over its family. Alone, "employed" is hardly more like "worked" than any verb is.
+
+    `vectors` are the embeddings of `families(words)`, if the caller has them.
+    """
+    vectors = embedder.embed(families(words)) if vectors is None else vectors
+    first = np.cumsum([0, *(len(family(word)) for word in words)])[:-1]
+    return word_vectors(embedder, [], np.add.reduceat(vectors, first))
 
 
 def _names_of(label: str, aliases: Sequence[str]) -> dict[str, float]:
@@ -50,16 +70,22 @@ class RelationNames:
 
         labels = [next(iter(own)) for own in named]
         vocabulary = sorted({word for words in name_words for word in words})
-        texts = labels + vocabulary
+        texts = labels + families(vocabulary)
         if store and len(texts) > _WORTH_STORING:
             vectors = cached_vectors(embedder, texts, lambda: embedder.embed(texts))
         else:
             vectors = embedder.embed(texts)
         self.label_vectors = vectors[: len(labels)]
-        by_word = dict(zip(vocabulary, word_vectors(embedder, [], vectors[len(labels) :]), strict=True))
-        sums = [sum(by_word[word] for word in words) for words in name_words]
-        by_name = unit_rows(np.array(sums).reshape(len(names), vectors.shape[1]))
-        self.word_vectors = unit_rows(np.add.reduceat(by_name * self._weight**8, self._first_name))
+
+        def per_name(words: Sequence[str], rows: Vectors) -> Vectors:
+            by_word = dict(zip(words, rows, strict=True))
+            sums = [sum(by_word[word] for word in own) for own in name_words]
+            return unit_rows(np.array(sums).reshape(len(names), vectors.shape[1]))
+
+        of_words = vectors[len(labels) :]
+        plain = per_name(texts[len(labels) :], word_vectors(embedder, [], of_words))
+        self.word_vectors = unit_rows(np.add.reduceat(plain * self._weight**8, self._first_name))
+        by_name = per_name(vocabulary, meaning_vectors(embedder, vocabulary, of_words))
 
         # What a graph's relations have in common is its subject: "film" is like every relation of films.
         subject = unit_rows(self.word_vectors.sum(0))
@@ -87,13 +113,13 @@ class RelationNames:
         for column, word in enumerate(wording.words):
             root = stem(word)
             for cut in range(2, len(root) - 3):  # "screenwriter" ends in "writer"
-                if rows := self._names_with_stem.get(root[cut:]):
+                if root[:cut] not in _PREFIXES and (rows := self._names_with_stem.get(root[cut:])):
                     spelling[rows, column] = _COMPOUND
             spelling[self._names_with_stem.get(root, []), column] = _SAME_STEM
             spelling[self._names_with_word.get(word, []), column] = 1
         members = wording.members
         size = members.sum(0)
-        vectors = word_vectors(self._embedder, wording.meanings)
+        vectors = meaning_vectors(self._embedder, wording.meanings)
         by_meaning = self._name_vectors @ vectors.T @ members / np.linalg.norm(members.T @ vectors, axis=1)
         by_spelling = spelling @ members / np.sqrt(self._length * size)
         likeness = np.maximum(by_meaning, by_spelling) * self._weight * (size <= self._length)
