@@ -30,7 +30,7 @@ SCHEMA = pa.schema(
         "question": _TEXT,
         "entities": _records(id=_TEXT, label=_TEXT, start=_INTEGER, end=_INTEGER, score=_REAL),
         "nodes": _records(id=_TEXT, label=_TEXT, score=_REAL, linked=pa.bool_()),
-        "edges": _records(head=_INTEGER, relation=_TEXT, tail=_INTEGER, score=_REAL),
+        "edges": _records(head=_INTEGER, relation=_TEXT, tail=_INTEGER, score=_REAL, probability=_REAL),
         "passages": _records(id=_TEXT, title=_TEXT, text=_TEXT, score=_REAL),
         "choices": pa.list_(_TEXT),
         "answers": pa.list_(_TEXT),
@@ -56,7 +56,7 @@ def _to_row(example: Example) -> dict[str, Any]:
         "question": example.question,
         "entities": [(e.id, e.label, e.start, e.end, e.score) for e in example.entities],
         "nodes": [(n.id, n.label, n.score, bool(n.linked)) for n in example.subgraph.nodes],
-        "edges": [(e.head, e.relation, e.tail, e.score) for e in example.subgraph.edges],
+        "edges": [(e.head, e.relation, e.tail, e.score, e.probability) for e in example.subgraph.edges],
         "passages": [(p.id, p.title, p.text, p.score) for p in example.passages],
         "choices": example.choices,
         "answers": gold.answers,
@@ -121,7 +121,7 @@ def seal_examples(folder: Path, count: int, **manifest: Any) -> None:
             "_split": None,
         },
     )
-    defaults: dict[str, Any] = {"scorer": "fid", "retrieval": {}, "index_fingerprint": None}
+    defaults: dict[str, Any] = {"scorer": "fid", "retrieval": {}, "index_fingerprint": None, "policy": None}
     write_manifest(folder, "data", **(defaults | manifest | {"fingerprint": content, "count": count}))
 
 

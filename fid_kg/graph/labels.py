@@ -19,6 +19,10 @@ _LOCAL_NAME = (
 _CONCEPT = r"^/(?:c/[a-z-]+|r(?:/dbpedia)?)/(?P<name>[^/]+)"
 
 
+def is_uri(ids: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(ids, rf"{_URI}|^urn:")
+
+
 def default_labels(ids: pa.Array, *, keep_underscores: bool = False) -> pa.Array:
     """A name stays as it was written. A URI, or one of ConceptNet's paths, gives its last part."""
     labels = ids

@@ -63,6 +63,12 @@ def adjacency(facts: Triples, entities: int, relations: int) -> dict[str, NDArra
     }
 
 
+def ranges(starts: NDArray, sizes: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Concatenate `range(start, start + size)` for each pair; also say which pair each value came from."""
+    owner = np.repeat(np.arange(len(starts)), sizes)
+    return owner, np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner]
+
+
 def _starts_run(values: NDArray) -> NDArray[np.bool_]:
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]

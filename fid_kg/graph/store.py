@@ -10,7 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fid_kg.folders import write_json
+from fid_kg.graph.layout import ranges
+from fid_kg.graph.protection import Protection
+from fid_kg.graph.spellings import PLAIN, kind_of_datatype
 from fid_kg.graph.strings import StringFile, StringTable, load_array
+from fid_kg.graph.values import ValueTable
 
 _ARRAYS = ("entity_starts", "slot_starts", "slot_ids", "neighbours", "id_order", "datatypes")
 _STRINGS: dict[str, type[StringTable]] = {
@@ -38,6 +42,21 @@ class GraphStore:
     relation_labels: Sequence[str]
     relation_aliases: Sequence[Sequence[str]]
     datatype_names: Sequence[str]
+    values: ValueTable | None = None  # a graph in memory reads them when they are first needed
+    protection: Protection | None = None
+
+    def read_values(self) -> ValueTable:
+        def relations_into(entities: NDArray) -> tuple[NDArray, NDArray]:
+            first = self.entity_starts[entities]
+            position, handle = ranges(first, self.entity_starts[entities + 1] - first)
+            relations, is_inverse = np.divmod(self.slot_ids[handle], 2)
+            return position[is_inverse == 1], relations[is_inverse == 1]
+
+        kinds = np.array([*map(kind_of_datatype, self.datatype_names), PLAIN], np.int8)[self.datatypes]
+        ids, labels = self.entity_ids.to_arrow(), self.labels.to_arrow()
+        return ValueTable.build(
+            ids, labels, kinds, self.datatypes >= 0, len(self.relation_ids), relations_into
+        )
 
     def find(self, entity_id: str) -> int | None:
         order = self.id_order.data
@@ -52,11 +71,16 @@ class GraphStore:
             np.save(folder / f"{name}.npy", getattr(self, name))
         for name in _STRINGS:
             getattr(self, name).save(folder, name)
-        write_json(folder / "schema.json", {name: getattr(self, name) for name in _LISTS})
+        (self.values or self.read_values()).save(folder)
+        if self.protection:
+            self.protection.save(folder)
+        lists = {name: getattr(self, name) for name in _LISTS}
+        write_json(folder / "schema.json", lists | {"protection": bool(self.protection)})
 
     @classmethod
     def open(cls, folder: Path) -> "GraphStore":
         fields = json.loads((folder / "schema.json").read_bytes())
         fields |= {name: load_array(folder / f"{name}.npy") for name in _ARRAYS}
         fields |= {name: kind.open(folder, name) for name, kind in _STRINGS.items()}
-        return cls(**fields)
+        fields["protection"] = Protection.open(folder) if fields.get("protection") else None
+        return cls(**fields, values=ValueTable.open(folder) if any(folder.glob("values.*")) else None)

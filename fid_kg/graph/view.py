@@ -7,16 +7,22 @@ neighbour, so the first neighbours in a slot are its most prominent, whatever th
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
+from fid_kg.errors import UserError
 from fid_kg.graph import layout
 from fid_kg.graph.store import GraphStore
 from fid_kg.graph.strings import tidy_text
+from fid_kg.graph.values import Comparand, Value, ValueTable, comparand, compare_texts
 
 Ints = NDArray[np.int64]
+
+_SAMPLED_VALUES = 1024
 
 
 class Slots(NamedTuple):
@@ -68,6 +74,13 @@ class GraphView:
     def label(self, entity: int) -> str:
         return self._store.labels[entity]
 
+    def ids(self) -> pa.Array:
+        """Every entity's id, by number."""
+        return self._store.entity_ids.to_arrow()
+
+    def labels(self) -> pa.Array:
+        return self._store.labels.to_arrow()
+
     def description(self, entity: int) -> str:
         return self._store.descriptions[entity]
 
@@ -89,6 +102,10 @@ class GraphView:
         arrays: dict = layout.adjacency((heads, relations, tails), self.num_entities, len(self.relation_ids))
         return replace(self, _store=replace(self._store, **arrays))
 
+    def without_policy(self) -> "GraphView":
+        """The same facts with no slot marked as protected, for the audit. It brings back no protected fact."""
+        return replace(self, _store=replace(self._store, protection=None))
+
     def neighbours(self, entities: ArrayLike, slots: ArrayLike) -> tuple[Ints, Ints]:
         """Follow one slot from each entity: each edge's position in `entities`, and its far end."""
         store, entities = self._store, np.asarray(entities, np.int64)
@@ -104,16 +121,97 @@ class GraphView:
         found = np.flatnonzero(low < end)
         found = found[store.slot_ids[low[found]] == wanted[found]]
         starts = store.slot_starts[low[found]]
-        row, position = _ranges(starts, store.slot_starts[low[found] + 1] - starts)
+        row, position = layout.ranges(starts, store.slot_starts[low[found] + 1] - starts)
         return found[row], store.neighbours[position].astype(np.int64)
 
     def is_protected(self, entities: ArrayLike, slots: ArrayLike) -> NDArray[np.bool_]:
         """For each entity, whether the privacy policy forbids following or predicting its slot."""
-        return np.zeros(np.shape(entities), bool)
+        if self._store.protection is None:
+            return np.zeros(np.broadcast_shapes(np.shape(entities), np.shape(slots)), bool)
+        return self._store.protection.covers(entities, slots)
 
     def protected_targets(self, slot: int) -> Ints:
-        """The entities that must not be predicted as this slot's far end, from any entity."""
-        return np.zeros(0, np.int64)
+        """The entities that must not be predicted as this slot's far end, from any entity. Sorted."""
+        if self._store.protection is None:
+            return np.zeros(0, np.int64)
+        if self.protects_relation(slot // 2):
+            return np.arange(self.num_entities)
+        return self._store.protection.owners(slot ^ 1)
+
+    def protects_relation(self, relation: int) -> bool:
+        """Whether the policy protects all of it. It then keeps its name and number, and has no facts."""
+        return self._store.protection is not None and bool(self._store.protection.whole[2 * relation])
+
+    @cached_property
+    def _values(self) -> ValueTable:
+        return self._store.values or self._store.read_values()
+
+    def value(self, entity: int) -> Value | None:
+        """The number or date that an entity stands for. None if it is neither, or can be read in two ways."""
+        return self._values.value(entity, self.label(entity))
+
+    def magnitudes(self, entities: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """`value` for many: floats, with a date as a year and a fraction, or NaN; and which are dates."""
+        return self._values.magnitudes(np.atleast_1d(entities))
+
+    def compared(self, operator: str, value: Comparand, relation: int | None = None) -> Ints:
+        """The entities that stand in this order to `value`, sorted. Any other text is compared with labels.
+
+        `relation` is the one whose tails are meant. It does not narrow the result: it says how 03/04/2001 is
+        read, and which values the answer depends on. If one of those cannot be settled, that is an error.
+        """
+        if isinstance(value := comparand(value), str):
+            return np.flatnonzero(compare_texts(self.labels(), operator, value))
+        return self._matching(self._values, operator, value, relation)
+
+    def satisfies(
+        self, entities: ArrayLike, operator: str, value: Comparand, relation: int | None = None
+    ) -> NDArray[np.bool_]:
+        """Which of these are among `compared`, in a time that grows with their number alone."""
+        entities = np.asarray(entities, np.int64)
+        if isinstance(value := comparand(value), str):
+            return compare_texts(self.labels().take(entities), operator, value)
+        return np.isin(entities, self._matching(self._values.among(entities), operator, value, relation))
+
+    def count_compared(self, operator: str, value: Comparand) -> int:
+        """About how many `compared` would give, judged from a sample. For planning a query."""
+        if isinstance(value := comparand(value), str):
+            return 1 if operator == "=" else self.num_entities
+        stride = len(self._values.owners) // _SAMPLED_VALUES + 1
+        sample = self._values.among(self._values.owners[::stride])
+        return stride * len(sample.compare(operator, value, None, self.label)[0])
+
+    def _matching(self, table: ValueTable, operator: str, value: Value, relation: int | None) -> Ints:
+        matches, _, torn = table.compare(operator, value, relation, self.label)
+        if relation is not None and len(torn):
+            torn = torn[self.neighbours(table.owners[torn], 2 * relation + 1)[0]]
+        if len(torn):
+            label = self.label(table.owners[torn[0]])
+            where = "its relation" if relation is None else repr(self.relation_labels[relation])
+            raise UserError(
+                f"Cannot tell whether {label!r} is {operator} {value}: it could be "
+                f"{table.both_readings(torn[0], label)}, and the other values of {where} do not settle "
+                "which. Write dates as 2001-04-03 and numbers as 1200.5 in the graph, and index it again."
+            )
+        return matches.astype(np.int64)
+
+    def comparison_notes(self, operator: str, value: Comparand, relation: int) -> list[str]:
+        """A sentence for each kind of this relation's tails that `compared` could not place."""
+        if isinstance(value := comparand(value), str):
+            return []
+        tails = self.slots_of(2 * relation + 1).source
+        _, coarse, _ = self._values.compare(operator, value, relation, self.label)
+        outcome = "count as different" if operator == "!=" else "do not match"
+        groups = {
+            "are neither numbers nor dates do not match": tails[~np.isin(tails, self._values.owners)],
+            f"are too coarse to compare with {value} {outcome}": tails[np.isin(tails, coarse)],
+        }
+        return [
+            f"Values of {self.relation_labels[relation]!r} that {problem}: {len(entities):,}, "
+            f"such as {self.label(entities[0])[:60]!r}."
+            for problem, entities in groups.items()
+            if len(entities)
+        ]
 
     def degree(self, entities: ArrayLike) -> Ints:
         store, entities = self._store, np.asarray(entities, np.int64)
@@ -126,14 +224,23 @@ class GraphView:
         """What can be followed from each entity. Its cost does not grow with a hub's degree."""
         store, entities = self._store, np.asarray(entities, np.int64)
         first = store.entity_starts[entities]
-        source, handle = _ranges(first, store.entity_starts[entities + 1] - first)
+        source, handle = layout.ranges(first, store.entity_starts[entities + 1] - first)
         size = store.slot_starts[handle + 1] - store.slot_starts[handle]
         return Slots(source, store.slot_ids[handle].astype(np.int64), size, handle)
+
+    def slots_of(self, slot: int) -> Slots:
+        """A row for every entity that has this slot, with the entity's number as `source`."""
+        store = self._store
+        handle = np.flatnonzero(store.slot_ids == slot)
+        size = store.slot_starts[handle + 1] - store.slot_starts[handle]
+        return Slots(
+            store.entity_starts.searchsorted(handle, "right") - 1, np.full(len(handle), slot), size, handle
+        )
 
     def follow(self, slots: Slots, cap: ArrayLike | None = None) -> tuple[Ints, Ints]:
         """The row of `slots` and the neighbour for each edge, keeping the `cap` most prominent in a slot."""
         size = slots.size if cap is None else np.minimum(slots.size, cap)
-        row, position = _ranges(self._store.slot_starts[slots.handle], size)
+        row, position = layout.ranges(self._store.slot_starts[slots.handle], size)
         return row, self._store.neighbours[position].astype(np.int64)
 
     def slots_between(self, source: int, target: int) -> list[int]:
@@ -146,9 +253,3 @@ class GraphView:
             if position < len(neighbours) and neighbours[position] == target:
                 found.append(int(store.slot_ids[handle]))
         return found
-
-
-def _ranges(starts: Ints, sizes: Ints) -> tuple[Ints, Ints]:
-    """Concatenate `range(start, start + size)` for each pair; also say which pair each value came from."""
-    owner = np.repeat(np.arange(len(starts)), sizes)
-    return owner, np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner]

@@ -44,6 +44,11 @@ class Index:
         return self.manifest["fingerprint"]
 
     @property
+    def policy(self) -> dict[str, Any] | None:
+        """The record of its privacy policy. Whatever is built from the index keeps a copy."""
+        return self.manifest.get("policy")
+
+    @property
     def common_nouns(self) -> bool:
         return self.manifest["common_nouns"]
 
