@@ -70,7 +70,7 @@ def summarise(cases: Sequence[Case], ranks: Sequence[Ranks]) -> dict[str, Any]:
 def link_cases(known: GraphView, held_out: Ints, limit: int) -> list[Case]:
     """One-hop queries, in both directions, for a seeded sample of held-out facts."""
     unseen = known.with_facts(held_out)
-    slots = unseen.slots(np.unique(held_out[:, ::2]))
+    slots = unseen.slots(np.arange(known.num_entities))
     slots = slots.take(np.random.default_rng(0).permutation(len(slots.slot))[:limit])
 
     def answers(graph: GraphView) -> list[Ints]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fid_kg.models.t5.ops import linear
 
-_INITIAL_SCALE = 1e-3
+_INITIAL_SCALE = 0.02
 
 
 def as_complex(rows: Tensor) -> Tensor:

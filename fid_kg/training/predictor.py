@@ -169,7 +169,7 @@ class PredictorTask(Task):
         return list(indices)
 
     def learning_rate(self, parameter_name: str, requested: float | None) -> float:
-        return 0.1 if requested is None else requested
+        return 0.3 if requested is None else requested
 
     def optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         return RowAdagrad(groups)
