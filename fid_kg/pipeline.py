@@ -20,6 +20,7 @@ from fid_kg.config.serve import AnsweringConfig, AskConfig, Mode
 from fid_kg.errors import UserError, did_you_mean
 from fid_kg.folders import kind_of, read_manifest
 from fid_kg.index.index import Index
+from fid_kg.index.policy import require_model_policy
 from fid_kg.models.inference import predict
 from fid_kg.models.loading import is_run, load_for_inference
 from fid_kg.models.reader import MAX_QUESTION_CHARACTERS, Reader
@@ -46,6 +47,7 @@ class Pipeline:
             raise UserError(
                 "--graph shuffled is a control for `evaluate`; one question has no other's graph."
             )
+        require_model_policy(index, inference.model, answering and answering.writer)
         self.index, self.inference, self.retrieval = index, inference, retrieval
         self.answering = answering = answering or AnsweringConfig()
         self.builder = ExampleBuilder(index, retrieval)
@@ -68,6 +70,8 @@ class Pipeline:
         changes, linking, answering = (
             {n: options[n] for n in own if options.get(n) is not None} for own in names
         )
+        if "predictor" in changes:
+            changes["predictor"] = Path(changes["predictor"])
         if "retriever" in changes:
             changes = {"method": "auto", **changes, "retriever": Path(changes["retriever"])}
         elif "method" in changes:

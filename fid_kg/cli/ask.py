@@ -1,14 +1,14 @@
 import json as json_module
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from fid_kg.cli.arguments import IndexFolder
 from fid_kg.config.serve import AskConfig, Mode
 
 
 def run(
-    index: Path,
+    index: IndexFolder,
     question: str,
     /,
     *,
@@ -20,8 +20,6 @@ def run(
 
     Parameters
     ----------
-    index
-        A folder made by `fid-kg index`.
     question
         A question, or an open request such as "Describe X".
     json

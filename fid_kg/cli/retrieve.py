@@ -4,13 +4,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from fid_kg.cli.arguments import IndexFolder, Questions, spare_inputs
 from fid_kg.config.questions import QuestionsConfig
 from fid_kg.config.retrieval import RetrievalConfig
 
 
 def run(
-    index: Path,
-    questions: str,
+    index: IndexFolder,
+    questions: Questions,
     /,
     *,
     out: Path,
@@ -21,13 +22,10 @@ def run(
 
     Parameters
     ----------
-    index
-        A folder made by `fid-kg index`.
-    questions
-        A file of questions, or the name of a Hugging Face data set.
     out
         The JSONL file to write: `id` and `facts`, best first.
     """
+    spare_inputs(out, questions)
     from fid_kg.data import batched
     from fid_kg.folders import write_jsonl
     from fid_kg.index.index import Index

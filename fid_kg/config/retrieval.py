@@ -27,6 +27,10 @@ class RetrievalConfig:
     """How facts are found when there is no trained retriever."""
     retriever: Path | None = None
     """A run of `train-retriever`."""
+    predictor: Path | None = None
+    """A run of `ngdb train`. Where the graph lacks the facts asked for, it predicts some, marked as such."""
+    min_probability: float = 0.02
+    """A fact is predicted only with at least this probability."""
     max_facts: int = 20
     """The most facts kept for a question."""
     hops: int | None = None
@@ -47,11 +51,18 @@ class RetrievalConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, 0, "max_facts", "n_passages", "prized_nodes", "prized_relations", "edge_cost")
+        require_at_least(self, 0, "min_probability")
+        require_at_most(self, 1, "min_probability")
         require_at_least(self, 1, "hops")
         require_at_most(self, MAX_FACTS, "max_facts")
         require_at_most(self, MAX_HOPS, "hops")
         if self.retriever and self.method != "auto":
             raise UserError(f"--retriever and --method {self.method} exclude each other. Give one of them.")
+        if self.predictor and self.method in ("khop", "pcst"):
+            raise UserError(
+                f"--predictor needs --method auto or expand: {self.method} does not find out "
+                "which fact a question asks for."
+            )
 
     def to_json(self) -> dict[str, Any]:
         """Paths become absolute, so that a record means the same from any working directory."""

@@ -13,6 +13,7 @@ from fid_kg.config.reader import InferenceConfig
 from fid_kg.errors import UserError
 
 DEFAULT_WRITER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_CHECKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 ENDPOINT_KEY_VARIABLE, TOKEN_VARIABLE = "FID_KG_ENDPOINT_KEY", "FID_KG_TOKEN"
 _SHORTEST_TOKEN = 8
 
@@ -23,6 +24,8 @@ Mode = Literal["auto", "short", "long"]  # the reader's few words, or the writer
 class AnsweringConfig:
     abstain: bool = True
     """Say "No answer" when the evidence holds none. Without it, you get whatever the reader writes."""
+    checker: str = DEFAULT_CHECKER
+    """A BERT cross-encoder, or its folder, that weighs evidence worded unlike the question."""
     writer: str | None = None
     """The instruction model, or prompt run, for open requests. Default: SmolLM2-360M-Instruct."""
     endpoint: str | None = None
@@ -51,6 +54,10 @@ class RetrievalChanges:
 
     retriever: Path | None = None
     """A run of `train-retriever`."""
+    predictor: Path | None = None
+    """A run of `ngdb train`. Where the graph lacks the facts asked for, it predicts some, marked as such."""
+    min_probability: float | None = None
+    """A fact is predicted only with at least this probability. Default: 0.02."""
     method: Literal["auto", "expand", "khop", "pcst"] | None = None
     """How facts are found. Default: as the run was trained, or auto."""
     max_facts: int | None = None

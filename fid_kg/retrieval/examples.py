@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from fid_kg.config.retrieval import RetrievalConfig
 from fid_kg.data import batched
-from fid_kg.folders import checkpoint_folder
+from fid_kg.errors import UserError
+from fid_kg.folders import checkpoint_folder, read_manifest
 from fid_kg.index.index import Index
+from fid_kg.index.policy import require_model_policy
 from fid_kg.models.embedder import TextEmbedder
 from fid_kg.records import Entity, Example, Passage, Question, Subgraph
 from fid_kg.retrieval.facts import FactRetriever
@@ -30,6 +32,12 @@ class ExampleBuilder:
     def __init__(self, index: Index | None, config: RetrievalConfig | None = None) -> None:
         self.index, self.config = index, config or RetrievalConfig()
         self._model = None
+        if index is not None:
+            require_model_policy(index, self.config.retriever, self.config.predictor)
+        if self.config.predictor:
+            if index is None:
+                raise UserError("--predictor needs --index, the graph that it was trained on.")
+            read_manifest(self.config.predictor, "ngdb")
         if self.config.retriever:
             from fid_kg.retrieval.chain_model import ChainModel
 
