@@ -1,6 +1,8 @@
 """The group of processes that `accelerate launch` or `torchrun` started, or this one alone."""
 
+import atexit
 import os
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,6 +12,15 @@ from fid_kg.errors import UserError
 from fid_kg.models.device import default_device, resolve_precision
 
 T = TypeVar("T")
+
+
+@atexit.register
+def _leave_the_group() -> None:
+    """Gloo's threads need the GIL to free the last exchange's tensors, and abort the process if Python has
+    begun to shut down by then. They cannot be joined, even once the group is destroyed, so give them time.
+    """
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        time.sleep(0.5)
 
 
 class Processes:
