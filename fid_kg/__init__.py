@@ -8,6 +8,7 @@ _HOMES = {
     "Index": "index.index",
     "InferenceConfig": "config.reader",
     "Pipeline": "pipeline",
+    "QueryEngine": "query.answers",
     "Question": "records",
     "ReaderConfig": "config.reader",
     "RetrievalConfig": "config.retrieval",

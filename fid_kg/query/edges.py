@@ -56,6 +56,16 @@ class Edges:
             return NOTHING
         return self._store.neighbours[self._slot_starts[handle] : self._slot_starts[handle + 1]]
 
+    def reach(self, entities: Entities, slot: int, budget: float) -> Entities | int:
+        """Where the slot leads from any of the entities, or how many edges that takes if over the budget."""
+        if len(entities) > _FEW:
+            runs = self.runs(entities, slot)
+            return self.distinct(runs.ends()) if runs.total <= budget else runs.total
+        parts = [ends for entity in entities.tolist() if len(ends := self.targets(entity, slot))]
+        if (total := sum(map(len, parts))) > budget:
+            return total
+        return self.distinct(np.concatenate(parts)) if len(parts) > 1 else parts[0] if parts else NOTHING
+
     def runs(self, entities: Entities, slot: int) -> Runs:
         store = self._store
         if len(entities) <= _FEW:
@@ -84,7 +94,8 @@ class Edges:
             return entities
         if len(entities) * 8 > self.num_entities > 1000:
             return self._flags(entities).nonzero()[0]
-        entities = np.sort(entities)
+        entities = entities.copy()
+        entities.sort()
         is_new = np.empty(len(entities), bool)
         is_new[0] = True
         np.not_equal(entities[1:], entities[:-1], out=is_new[1:])

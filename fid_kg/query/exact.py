@@ -8,6 +8,7 @@ statistics are needed to tell which that is: a search stops before any step larg
 from collections import defaultdict
 from itertools import repeat
 from math import inf
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from fid_kg.graph.view import GraphView, Ints
 from fid_kg.query.edges import NOTHING, Edges, Entities, Flags
 from fid_kg.query.proofs import Step, prove
+from fid_kg.query.rewriting import TailCompare
 from fid_kg.query.tree import Anchor, Anything, Closure, Compare, Intersect, Negate, Project, Query, Union
 
 _SMALLEST_BUDGET = 512  # edges; fewer cost no less
@@ -78,14 +80,21 @@ class ExactSearch:
                 return self._needs[id(node.source)]
             return self.spread(sources, node.slots, budget)
         if isinstance(node, Compare):
-            matches = self.graph.compared(node.operator, node.value)
-            return matches if len(matches) <= budget else len(matches)
+            return self._compare(node, budget)
         if budget < _EVERYTHING:
             return _EVERYTHING
         is_answer = np.ones(self.graph.num_entities, bool)
         if isinstance(node, Negate):
             is_answer[self.all_of(node.source)] = False
         return is_answer.nonzero()[0]
+
+    def _compare(self, node: Compare, budget: float) -> Entities | float:
+        if budget < _EVERYTHING / 2:
+            if (scan := self.graph.num_entities / _SLOTS_PER_EDGE) > budget:
+                return scan
+            if (matches := self.graph.count_compared(node.operator, node.value)) > budget:
+                return matches
+        return self.graph.compared(*_comparison(node))
 
     def _project(self, node: Project, budget: float) -> Entities | float:
         source = node.source
@@ -101,8 +110,7 @@ class ExactSearch:
             if len(holders) > budget:
                 return len(holders)
             return holders if isinstance(source, Anything) else holders[self._holds_backward(node, holders)]
-        runs = self.edges.runs(sources, node.slot)
-        return self.edges.distinct(runs.ends()) if runs.total <= budget else runs.total
+        return self.edges.reach(sources, node.slot, budget)
 
     def _intersect(self, node: Intersect, budget: float) -> Entities | float:
         needs = self._needs
@@ -162,7 +170,7 @@ class ExactSearch:
         if isinstance(node, Project) and isinstance(node.source, Anchor):
             return self.edges.among(candidates, self.edges.targets(node.source.entity, node.slot))
         if isinstance(node, Compare):
-            return self.edges.among(candidates, self.all_of(node))
+            return self.graph.satisfies(candidates, *_comparison(node))
         if isinstance(node, Project) and isinstance(node.source, Anything):
             return self._holds_backward(node, candidates)
         if (found := self.find(node, max(len(candidates), _SMALLEST_BUDGET))) is not None:
@@ -214,6 +222,10 @@ class ExactSearch:
                 return before[self.holds(node.source, before)], region
             budget *= _GROWTH
         return self.all_of(node.source), None
+
+
+def _comparison(node: Compare) -> tuple[str, Any, int | None]:
+    return node.operator, node.value, node.relation if isinstance(node, TailCompare) else None
 
 
 class ExactTrace:

@@ -1,0 +1,3 @@
+from fid_kg.query.sparql.statement import Statement, parse
+
+__all__ = ["Statement", "parse"]
