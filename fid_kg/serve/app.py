@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
+from fastapi.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from fastapi.security import HTTPBearer
 from fastapi.sse import format_sse_event
 from fastapi.staticfiles import StaticFiles
@@ -24,7 +24,18 @@ from fid_kg.graph.view import GraphView
 from fid_kg.pipeline import Pipeline
 from fid_kg.records import readable
 from fid_kg.serve.guard import Guard
-from fid_kg.serve.schemas import Asking, EntityPage, Found, Info, Neighbour, Problem, Reply
+from fid_kg.serve.schemas import (
+    Asking,
+    EntityPage,
+    ExampleQuery,
+    Found,
+    Info,
+    Neighbour,
+    Problem,
+    Querying,
+    QueryReply,
+    Reply,
+)
 from fid_kg.serve.service import Service
 from fid_kg.serve.worker import Overloaded
 
@@ -106,7 +117,7 @@ async def _problem(_: Request, error: Exception) -> JSONResponse:
 def _asking(service: Service) -> APIRouter:
     router = APIRouter()
 
-    @router.post("/ask", response_model=Reply)
+    @router.post("/ask", response_model=Reply, response_model_exclude_unset=True)
     async def ask(body: Asking) -> dict[str, Any]:
         """Answer a question, with the evidence."""
         *_, answer = [step async for step in service.respond(body.request())]
@@ -134,6 +145,11 @@ def _asking(service: Service) -> APIRouter:
 
         return _Events(events(), headers={"X-Accel-Buffering": "no"})
 
+    @router.post("/query", response_model=QueryReply)
+    async def query(body: Querying) -> Response:
+        """Answer a SPARQL query: known answers, then any predicted ones, each with a proof."""
+        return Response(await service.query(body), media_type="application/json")
+
     return router
 
 
@@ -150,7 +166,7 @@ def _browsing(service: Service) -> APIRouter:
 
     @router.get("/info")
     def info() -> Info:
-        """What the index holds, and questions to try."""
+        """What the index holds, and questions and queries to try."""
         return Info(
             name=index.path.resolve().name,
             entities=graph.num_entities,
@@ -158,6 +174,8 @@ def _browsing(service: Service) -> APIRouter:
             passages=len(index.passages or ()),
             relations={label: readable(label) for label in graph.relation_labels},
             examples=service.examples,
+            queries=[ExampleQuery(**example._asdict()) for example in service.example_queries],
+            predicts=service.queries.predictor is not None,
             endpoint=writer.host if isinstance(writer, EndpointWriter) else None,
         )
 

@@ -9,7 +9,9 @@ from fid_kg.config.serve import Mode
 from fid_kg.drawing import Mark
 from fid_kg.models.reader import MAX_QUESTION_CHARACTERS
 from fid_kg.pipeline import Request
-from fid_kg.records import Entity, Fact, Question
+from fid_kg.query.answers import MAX_PREDICTIONS
+from fid_kg.query.sparql.statement import Form
+from fid_kg.records import Entity, Question
 
 Text = Annotated[str, Field(max_length=MAX_QUESTION_CHARACTERS)]
 Name = Annotated[str, Field(max_length=65_536)]
@@ -52,11 +54,16 @@ class Asking(BaseModel):
         )
 
 
-class ShownFact(BaseModel):
+class StatedFact(BaseModel):
     head: str
     relation: str
     tail: str
     score: float
+    predicted: bool = Field(False, description="Present only if a model predicted it.")
+    probability: float | None = None
+
+
+class ShownFact(StatedFact):
     head_id: str
     tail_id: str
     cited: bool
@@ -86,13 +93,61 @@ class Reply(BaseModel):
     source: Source | None
     confidence: float
     supported: bool
+    predicted: bool = Field(description="Whether the answer rests on a predicted fact.")
     answers: list[str] = Field(description="The answer and its peers.")
     entities: list[Entity]
-    citations: list[Fact]
+    citations: list[StatedFact]
     facts: list[ShownFact]
     nodes: list[ShownNode]
     passages: list[ShownPassage]
     turn: EarlierTurn = Field(description="Send this in `history` with a follow-up.")
+
+
+class Querying(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    query: str = Field(description="SPARQL.")
+    predictions: int | None = Field(
+        None,
+        ge=0,
+        le=MAX_PREDICTIONS,
+        description="The most predicted answers. Default: 10, or up to the LIMIT.",
+    )
+    offset: int = Field(0, ge=0, le=2**53, description="The `next_offset` of the page before.")
+    page_size: int = Field(1000, ge=1, le=10_000, description="The most known answers in this response.")
+
+
+class ProvingFact(BaseModel):
+    head: str
+    relation: str
+    tail: str
+    head_id: str
+    tail_id: str
+    predicted: bool
+    probability: float
+
+
+class ProvedAnswer(BaseModel):
+    id: str
+    label: str
+    score: float = Field(description="1 for a known answer.")
+    predicted: bool
+    proof: list[ProvingFact]
+
+
+class QueryReply(BaseModel):
+    form: Form
+    count: int = Field(description="All known answers, whatever the LIMIT.")
+    boolean: bool | None = Field(None, description="The answer to ASK.")
+    anchors: list[str] = Field(description="The ids that the query's names were taken to mean.")
+    notes: list[str]
+    answers: list[ProvedAnswer] = Field(description="Known ones, and on the first page then predicted ones.")
+    next_offset: int | None = Field(description="Null on the last page.")
+
+
+class ExampleQuery(BaseModel):
+    title: str
+    query: str
 
 
 class Found(BaseModel):
@@ -120,6 +175,8 @@ class Info(BaseModel):
     passages: int
     relations: dict[str, str] = Field(description="Each relation's name as words.")
     examples: list[str] = Field(description="Questions that the graph answers.")
+    queries: list[ExampleQuery] = Field(description="Queries that the graph answers.")
+    predicts: bool = Field(description="Whether the server has a query model.")
     endpoint: str | None = Field(description="The host that open requests go to, if any.")
 
 

@@ -1,7 +1,8 @@
-"""The pipeline behind its queues: one thread for short answers, and another for the slow writer."""
+"""The pipeline behind its queues: one thread for short answers, one for the slow writer, one for queries."""
 
 import asyncio
 import ctypes
+import json
 import platform
 from collections.abc import AsyncGenerator, Sequence
 from threading import Event
@@ -11,6 +12,9 @@ from fid_kg.answering.open_requests import Draft
 from fid_kg.answering.writers import OnText
 from fid_kg.config.serve import ServeConfig
 from fid_kg.pipeline import Pipeline, Request
+from fid_kg.query.answers import QueryEngine
+from fid_kg.query.examples import example_queries
+from fid_kg.serve.schemas import Querying
 from fid_kg.serve.worker import Worker
 
 _WAITING_DRAFTS = 8  # each takes seconds
@@ -44,6 +48,18 @@ class Service:
             max_queue=min(config.max_queue, _WAITING_DRAFTS),
             threads=_ENDPOINT_CALLS if pipeline.answering.endpoint else 1,
         )
+        self.queries = QueryEngine.open(pipeline.index, pipeline.retrieval.predictor)
+        self.example_queries = example_queries(self.queries)
+        self._querying = Worker(lambda jobs: list(map(self._query, jobs)), max_queue=config.max_queue)
+
+    def _query(self, asked: Querying) -> str:
+        result = self.queries.run(asked.query, predictions=0 if asked.offset else asked.predictions)
+        page, next_offset = result.page(asked.offset, asked.page_size)
+        return json.dumps(page.to_json() | {"next_offset": next_offset})
+
+    async def query(self, asked: Querying) -> str:
+        """A QueryReply as JSON, made outside the event loop."""
+        return await asyncio.wrap_future(self._querying.submit(asked))
 
     def _read(self, requests: Sequence[Request]) -> list[Answer | Draft]:
         results = self.pipeline.respond(requests)
@@ -87,3 +103,4 @@ class Service:
     def close(self) -> None:
         self._reading.close()
         self._writing.close()
+        self._querying.close()

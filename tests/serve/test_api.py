@@ -9,6 +9,8 @@ import pytest
 from fid_kg.cli.app import main
 from fid_kg.config.serve import ServeConfig
 from fid_kg.errors import UserError
+from fid_kg.query.answers import QueryEngine
+from fid_kg.serve.schemas import QueryReply
 from tests.serve.conftest import serving
 from tests.serve.world import FACTS, FILMS, pipeline_with, shared_pipeline
 
@@ -154,3 +156,31 @@ def test_another_address_needs_a_token(monkeypatch):
 def test_a_taken_port_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SystemExit, match="another --port"):
         main(["serve", str(shared_pipeline().index.path), "--port", str(taken.getsockname()[1])])
+
+
+def query(client, text, **more):
+    return client.post("/api/query", json={"query": text, **more})
+
+
+def test_a_query_comes_in_pages_that_leave_nothing_out(client):
+    text, answers, offset = "SELECT ?x { Metropolis starring ?x }", [], 0
+    while offset is not None:
+        reply = QueryReply(**query(client, text, offset=offset, page_size=50).json())
+        answers, offset = answers + reply.answers, reply.next_offset
+    expected = QueryEngine(shared_pipeline().index).run(text).to_json()["answers"]
+    assert [answer.model_dump() for answer in answers] == expected
+    assert reply.count == len(answers) == 120
+
+
+def test_a_bad_query_gets_its_message_and_the_examples_have_answers(client):
+    refusal = query(client, "SELECT ?x { ?x directed_by <Ridly Scott> }")
+    assert (refusal.status_code, "<Ridley Scott>" in refusal.json()["detail"]) == (422, True)
+    assert query(client, "ASK { Alien starring ?x }", predictions=3).status_code == 422
+    halved = b'{"query": "SELECT ?x { ?x starring <\\ud83c> }"}'
+    assert (
+        client.post("/api/query", content=halved, headers={"Content-Type": "application/json"}).status_code
+        == 422
+    )
+    examples = client.get("/api/info").json()["queries"]
+    assert len(examples) == 5
+    assert all(query(client, example["query"]).json()["answers"] for example in examples)

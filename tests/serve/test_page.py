@@ -8,8 +8,10 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from fid_kg.config.ngdb import Budget
+from fid_kg.training.ngdb import train_ngdb
 from tests.serve.conftest import serving
-from tests.serve.world import MARKUP, pipeline_with
+from tests.serve.world import MARKUP, pipeline_with, shared_pipeline
 
 _FLAGS = "disable-gpu disable-quic no-first-run disable-sync"
 _FLAGS += " disable-background-networking disable-component-update"
@@ -138,3 +140,57 @@ def test_the_reference_works_offline_and_a_token_is_asked_for(page, url, monkeyp
         page.fill("#sign-in input", "open-sesame")
         page.press("#sign-in input", "Enter")
         ask(page, "Who wrote Alien?", "Dan O'Bannon")
+
+
+def run_query(page, text):
+    page.fill("#sparql", text)
+    page.press("#sparql", "Control+Enter")
+
+
+def test_the_query_tab_draws_proofs_and_keeps_the_chat(page):
+    ask(page, "Who wrote Alien?", "Dan O'Bannon")
+    page.click("nav >> text=Query")
+    page.locator("#starters button").first.click()
+    expect(page.locator(".answers li").first).to_be_visible()
+    run_query(page, "SELECT ?x { ?film starring <Russell Crowe> ; directed_by ?x }")
+    expect(page.locator(".answers > li")).to_have_text(["Ridley Scott", MARKUP])
+    page.locator(".answers > li > button").last.click()
+    expect(page.locator(".chosen .steps li")).to_have_count(2)
+    assert (marked(page, "entity"), marked(page, "answer")) == (["Russell Crowe"], [MARKUP])
+    run_query(page, "SELECT ?x { Metropolis starring ?x }")
+    page.click("#results .more")
+    expect(page.locator("#results h2")).to_have_text("50 of 120 known answers")
+    run_query(page, f"SELECT ?x {{ ?x starring '{MARKUP}!?<b>' }}")
+    expect(page.locator("#results .problem")).to_contain_text(MARKUP)
+    assert page.locator("body img, #results b").count() == 0
+    page.click("nav >> text=Chat")
+    expect(page.locator("#conversation")).to_be_visible()
+    assert marked(page, "answer") == ["Dan O'Bannon"]
+
+
+def test_predicted_edges_are_dashed(page, tmp_path, monkeypatch):
+    train_ngdb(shared_pipeline().index.path, tmp_path / "run", budget=Budget(max_steps=20), holdout=0)
+    pipeline = pipeline_with(predictor=tmp_path / "run")
+    monkeypatch.setattr(pipeline, "warm_up", list)
+    dashed = "graph.cy.edges().filter((edge) => edge.style('line-style') === 'dashed').length"
+
+    def as_predicted(route):
+        event = route.fetch().text().replace('"cited": true', '"cited": true, "predicted": true')
+        route.fulfill(body=event.replace('"predicted": false', '"predicted": true'))
+
+    with serving(pipeline) as address:
+        page.goto(f"{address}/#query")
+        expect(page.locator("#predicting")).to_be_visible()
+        run_query(page, "SELECT ?x { ?x directed_by <Peter Weir> } LIMIT 3")
+        expect(page.locator("#results h2")).to_have_text(["2 known answers", "1 predicted answer"])
+        assert page.evaluate(dashed) == len(marked(page, "predicted")) == 1
+        page.uncheck("#predicting input")
+        expect(page.locator("#results h2")).to_have_text(["2 known answers"])
+        assert page.evaluate(dashed) == 0
+
+        page.click("nav >> text=Chat")
+        page.route("**/api/ask/stream", as_predicted)
+        ask(page, "Who wrote Alien?", "Dan O'Bannon")
+        expect(page.locator(".reply .warning")).to_contain_text("Predicted")
+        expect(page.locator("#legend .predicted")).to_be_visible()
+        assert page.evaluate(dashed) == 1

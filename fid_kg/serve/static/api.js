@@ -31,6 +31,8 @@ async function call(path, options = {}) {
 
 export const get = async (path, query = {}) => (await call(`${path}?${new URLSearchParams(query)}`)).json();
 
+export const post = async (path, body) => (await call(path, { method: "POST", body: JSON.stringify(body) })).json();
+
 /** Calls `listeners.evidence` and `listeners.text` while a long answer is written. Returns the answer. */
 export async function ask(body, listeners, signal) {
   const response = await call("ask/stream", { method: "POST", body: JSON.stringify(body), signal });

@@ -4,6 +4,7 @@ import { ask } from "./api.js";
 import { $, fill, h, slice } from "./dom.js";
 import { showPane } from "./evidence.js";
 import { picker } from "./picker.js";
+import { steps } from "./steps.js";
 
 const REMEMBERED_TURNS = 6;
 const SHOWN_PEERS = 12;
@@ -82,7 +83,6 @@ export class Conversation {
     const isLong = source === "writer";
     const peers = answers.slice(1, SHOWN_PEERS + 1).join(", ");
     const more = answers.length - 1 - SHOWN_PEERS;
-    const step = (fact) => h("li", {}, fact.head, h("i", {}, ` → ${this.readable(fact.relation)} → `), fact.tail);
     const chip = (entity) =>
       h("button.chip", { title: "Change this link", onclick: () => this.#relink(turn, entity) }, entity.label);
     const origin = { reader: "Reader", graph: "From the graph", writer: "Writer" }[source];
@@ -90,10 +90,11 @@ export class Conversation {
       turn.reply,
       read_as !== question && h("p.note", {}, `Read as “${read_as}”`),
       answer === null ? h("p.text.none", {}, "No answer") : h(isLong ? "p.text.long" : "p.text", {}, answer),
+      turn.answer.predicted && h("p.note.warning", {}, "Predicted: this rests on a fact that the graph does not hold."),
       reason && h("p.note", {}, reason),
       peers && h("p.note", {}, `Also ${peers}${more > 0 ? ` and ${more} more` : ""}`),
       answer !== null && !supported && h("p.note.warning", {}, "The evidence does not bear this out."),
-      !isLong && citations.length > 0 && h("ol.steps", {}, citations.slice(0, 4).map(step)),
+      !isLong && citations.length > 0 && steps(citations.slice(0, 4), this.readable),
       h(
         "div.meta",
         {},

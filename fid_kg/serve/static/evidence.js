@@ -13,6 +13,8 @@ export function showPane(name) {
 export class Evidence {
   #answer = null;
   #opening = null;
+  #view = null;
+  #latest = new Map();
 
   constructor(readable) {
     this.readable = readable;
@@ -20,11 +22,25 @@ export class Evidence {
     $("#fit").onclick = () => this.picture.fit({ whole: true });
     $("#save-image").onclick = () => download(this.picture.png(), "evidence.png");
     $("#save-json").onclick = () =>
-      download(new Blob([JSON.stringify(this.#answer, null, 2)], { type: "application/json" }), "evidence.json");
+      download(new Blob([JSON.stringify(this.#answer.saved ?? this.#answer, null, 2)], { type: "application/json" }), "evidence.json");
+  }
+
+  /** The pane as one view sees it. What a hidden view shows waits until that view is back. */
+  of(view) {
+    const show = (answer) => {
+      this.#latest.set(view, answer);
+      if (view === this.#view) this.#show(answer);
+    };
+    return { show };
+  }
+
+  switchTo(view) {
+    this.#view = view;
+    this.#show(this.#latest.get(view) ?? null);
   }
 
   /** With null, the pane is emptied. */
-  show(answer) {
+  #show(answer) {
     this.#answer = answer;
     this.#close();
     const passages = answer?.passages ?? [];
@@ -89,6 +105,7 @@ export class Evidence {
     fill($("#size"), nodes > 0 && [count(facts, "fact"), h("span", {}, " · click a node to expand it")]);
     $("#blank").hidden = nodes > 0;
     $("#legend").hidden = !nodes || !this.#answer;
+    $("#legend .predicted").hidden = !this.#answer?.facts.some((fact) => fact.predicted);
     $("#fit").disabled = $("#save-image").disabled = !nodes;
     $("#save-json").disabled = !this.#answer;
   }

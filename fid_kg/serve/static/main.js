@@ -3,11 +3,26 @@ import { Conversation } from "./conversation.js";
 import { $, count, fill, h } from "./dom.js";
 import { Evidence, showPane } from "./evidence.js";
 import { picker } from "./picker.js";
+import { QueryTab } from "./query.js";
 
 let relations = new Map();
 const readable = (relation) => relations.get(relation) ?? relation;
 const evidence = new Evidence(readable);
-const conversation = new Conversation(evidence, readable);
+const conversation = new Conversation(evidence.of("chat"), readable);
+const queries = new QueryTab(evidence.of("query"), readable);
+
+function route() {
+  const view = location.hash === "#query" ? "query" : "chat";
+  document.body.dataset.view = view;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${view}` ? "page" : null;
+  $("[data-show=conversation]").textContent = view === "query" ? "Query" : "Conversation";
+  $("#legend .entity").textContent = view === "query" ? "In the query" : "In the question";
+  $("#legend .path").textContent = view === "query" ? "Known fact" : "Supporting path";
+  showPane("conversation");
+  evidence.switchTo(view);
+}
+addEventListener("hashchange", route);
+route();
 
 const search = picker($("#search"), (entity) => {
   showPane("evidence");
@@ -26,6 +41,7 @@ try {
     ? `Open requests and their evidence go to ${info.endpoint}.`
     : "Your questions stay on this server.";
   fill($("#examples"), info.examples.map((text) => h("button", { onclick: () => conversation.ask(text) }, text)));
+  queries.offer(info);
 } catch (error) {
   fill($("#examples"), h("p.warning", {}, error.message));
 }

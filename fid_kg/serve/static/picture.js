@@ -24,6 +24,10 @@ function style() {
     rule("node.path", { "border-color": variable("answer"), "border-width": 2 }),
     rule("node.entity", filled("entity")),
     rule("node.answer", filled("answer")),
+    rule("node.predicted", {
+      "background-color": variable("warn-wash"), "border-color": variable("warn"), "border-style": "dashed",
+      "border-width": 1.5, color: variable("warn"), "font-weight": 600,
+    }),
     rule("node.open", { "outline-width": 3, "outline-offset": 2, "outline-color": variable("entity"), "outline-opacity": 0.4 }),
     rule("edge", {
       width: 1.2, "curve-style": "bezier", "control-point-step-size": 36, "target-arrow-shape": "triangle",
@@ -39,6 +43,10 @@ function style() {
       color: variable("answer"), "font-weight": 600, "z-index": 2,
     }),
     rule("edge.cited.faint", { width: 1.4 }),
+    rule("edge.predicted", {
+      "line-style": "dashed", "line-dash-pattern": [7, 5], "line-color": variable("warn"),
+      "target-arrow-color": variable("warn"), color: variable("warn"),
+    }),
     rule("edge.labelled, edge.near", { label: "data(text)" }),
     rule("edge.near", { "line-color": variable("entity"), "target-arrow-color": variable("entity"), "line-opacity": 1, "z-index": 3 }),
   ];
@@ -98,14 +106,14 @@ export class Picture {
         const data = { id: `n${this.#nodes.size}`, entity: id, label, text, ...size };
         this.#nodes.set(id, this.cy.add({ data, classes: `${mark} new` }));
       }
-      for (const { head_id: head, relation, tail_id: tail, cited } of facts) {
+      for (const { head_id: head, relation, tail_id: tail, cited, predicted } of facts) {
         const key = JSON.stringify([head, relation, tail]);
         if (this.#edges.has(key) || !this.has(head) || !this.has(tail)) continue;
         const [source, target] = [head, tail].map((id) => this.#nodes.get(id).id());
         const data = { id: `e${this.#edges.size}`, source, target, text: shorten(this.readable(relation), 24) };
         this.#edges.add(key);
         this.#links.push([head, tail]);
-        this.cy.add({ data, classes: cited ? "cited" : "" });
+        this.cy.add({ data, classes: [cited && "cited", predicted && "predicted"].filter(Boolean) });
       }
     });
     this.fit({ origin });
@@ -147,7 +155,7 @@ export class Picture {
 
   /** An edge that ran straight under a marked node would seem to end there. */
   #bow() {
-    const marked = this.cy.nodes(".entity, .answer, .path");
+    const marked = this.cy.nodes(".entity, .answer, .path, .predicted");
     for (const edge of this.cy.edges()) {
       const [a, b] = [edge.source().position(), edge.target().position()];
       const covers = (node) => {
