@@ -154,6 +154,11 @@ class ExampleSet(Sequence[Example]):
     def open(cls, path: str | Path) -> "ExampleSet":
         return cls(Path(path), read_manifest(path, "data"))
 
+    @property
+    def policy(self) -> dict[str, Any] | None:
+        """The privacy policy of the index that it was prepared from."""
+        return self.manifest.get("policy")
+
     def __len__(self) -> int:
         return len(self._rows)
 

@@ -15,6 +15,7 @@ from fid_kg.errors import UserError
 from fid_kg.evaluation.scorers import scorer_named
 from fid_kg.folders import check_replaceable, fingerprint, fingerprint_files, staged_folder, write_json
 from fid_kg.index.index import Index
+from fid_kg.index.policy import require_model_policy
 from fid_kg.progress import note, track
 from fid_kg.retrieval.linking import QuestionLinker
 from preprocess.building import Job, build_batches
@@ -69,6 +70,10 @@ def _append_examples(
             write_json(folder / _PROGRESS_FILE, vars(progress))
 
 
+def _run_fingerprint(run: str | Path | None) -> str | None:
+    return fingerprint_files(sorted(filter(Path.is_file, Path(run).rglob("*")))) if run else None
+
+
 def prepare(
     source: str | Path,
     out: str | Path,
@@ -87,9 +92,7 @@ def prepare(
     check_replaceable(Path(out), "data")
     opened = Index.open(index) if isinstance(index, str | Path) else index
     question_set = open_questions(source, questions)
-    retriever_files = (
-        sorted(filter(Path.is_file, Path(retrieval.retriever).rglob("*"))) if retrieval.retriever else []
-    )
+    require_model_policy(opened, retrieval.retriever, retrieval.predictor)
     manifest = {
         "source": question_set.source.name,
         "format": question_set.format,
@@ -97,8 +100,10 @@ def prepare(
         "questions_fingerprint": question_set.fingerprint(),
         "scorer": scorer_named(config.scorer or question_set.adapter.scorer).name,
         "retrieval": retrieval.to_json(),
-        "retriever_fingerprint": fingerprint_files(retriever_files) if retriever_files else None,
+        "retriever_fingerprint": _run_fingerprint(retrieval.retriever),
+        "predictor_fingerprint": _run_fingerprint(retrieval.predictor),
         "index_fingerprint": opened.fingerprint if opened else None,
+        "policy": opened.policy if opened else None,
         "linker_fingerprint": QuestionLinker(opened, retrieval.linking).fingerprint if opened else None,
         "tokenizer": config.tokenizer,
     }

@@ -14,6 +14,7 @@ def run(
     *graphs: Path,
     out: Path,
     passages: list[Path] | None = None,
+    policy: Path | None = None,
     options: Annotated[IndexConfig, Parameter(name="*")] = _DEFAULTS,
 ) -> None:
     """Build an index from graph files and passages.
@@ -26,7 +27,9 @@ def run(
         The folder to write. An index that is already there is replaced once the new one is whole.
     passages
         A JSONL, CSV, TSV or Parquet file with id, title and text. Repeat it for several files.
+    policy
+        A YAML file whose `protect` list names relations, or one entity's values of a relation, to keep out.
     """
     from fid_kg.index.build import build_index
 
-    print(build_index(graphs, out, passages=passages, config=options).summary())
+    print(build_index(graphs, out, passages=passages, policy=policy, config=options).summary())

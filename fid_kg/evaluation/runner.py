@@ -14,6 +14,7 @@ from fid_kg.evaluation.processes import Processes
 from fid_kg.evaluation.results import write_evaluation
 from fid_kg.evaluation.scorers import scorer_named
 from fid_kg.folders import check_replaceable, checkpoint_folder, read_manifest
+from fid_kg.index.policy import require_model_policy
 from fid_kg.models.device import resolve_precision
 from fid_kg.models.inference import predict, warm_up
 from fid_kg.models.loading import is_run, load_for_inference
@@ -56,6 +57,7 @@ def evaluate(
     examples, processes = ExampleSet.open(data), Processes()
     chosen = scorer_named(scorer or examples.manifest.get("scorer", "fid"))
     check_replaceable(Path(out), "evaluation")
+    require_model_policy(examples, options.model)
     reader = load_for_inference(options, processes.device)
     warm_up(reader)
     run = read_manifest(options.model, "run") if is_run(options.model) else None
@@ -76,6 +78,7 @@ def evaluate(
         "processes": processes.count,
         "data": str(data),
         "data_fingerprint": examples.manifest["fingerprint"],
+        "policy": examples.policy and examples.policy["fingerprint"],
         "retrieval": examples.manifest.get("retrieval"),
         "versions": {name: version(name) for name in ("fid-kg", "torch", "transformers")},
     }

@@ -31,6 +31,12 @@ class Protection:
         """The entity and the slot of each key."""
         return self.keys & (2**_ENTITY_BITS - 1), self.keys >> _ENTITY_BITS
 
+    def renumbered(self, number: NDArray) -> "Protection":
+        """An entity whose new number is -1 is no longer mentioned."""
+        entities, slots = self.pairs()
+        stays = number[entities] >= 0
+        return Protection.of(self.whole[::2], number[entities[stays]], slots[stays])
+
     def covers(self, entities: ArrayLike, slots: ArrayLike) -> NDArray[np.bool_]:
         entities, slots = np.broadcast_arrays(np.asarray(entities, np.int64), np.asarray(slots, np.int64))
         covered, unsure = np.asarray(self.whole[slots]), self.some[slots]

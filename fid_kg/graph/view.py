@@ -103,7 +103,7 @@ class GraphView:
         return replace(self, _store=replace(self._store, **arrays))
 
     def without_policy(self) -> "GraphView":
-        """The same facts with no slot marked as protected, for the audit. It brings back no protected fact."""
+        """The same facts with no slot marked as protected, for the audit. No protected fact returns."""
         return replace(self, _store=replace(self._store, protection=None))
 
     def neighbours(self, entities: ArrayLike, slots: ArrayLike) -> tuple[Ints, Ints]:

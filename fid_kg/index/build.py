@@ -1,8 +1,8 @@
 """Graph files and passages -> an index folder."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -15,14 +15,25 @@ import pyarrow.compute as pc
 from entity_linking.aliases import build_alias_index
 from fid_kg.config.index import IndexConfig
 from fid_kg.errors import UserError
-from fid_kg.folders import fingerprint, fingerprint_files, staged_folder, write_manifest
-from fid_kg.graph.build import BuiltGraph, GraphBuilder
+from fid_kg.folders import (
+    fingerprint,
+    fingerprint_files,
+    kind_of,
+    read_manifest,
+    staged_folder,
+    write_manifest,
+)
+from fid_kg.graph.build import GraphBuilder
+from fid_kg.graph.draft import BuiltGraph
 from fid_kg.graph.formats.conceptnet import looks_like_conceptnet
-from fid_kg.graph.formats.files import list_files
+from fid_kg.graph.formats.files import list_files, without_quoting
 from fid_kg.graph.formats.sources import read_graphs
+from fid_kg.graph.policy import Policy
+from fid_kg.graph.policy_names import may_protect
 from fid_kg.graph.store import GraphStore
 from fid_kg.graph.strings import mask, release_memory
 from fid_kg.graph.view import GraphView
+from fid_kg.index.applied_policy import AppliedPolicy
 from fid_kg.index.index import Index
 from fid_kg.index.passage_files import file_tables, memory_tables, read_passages
 from fid_kg.index.passages import write_passages
@@ -34,27 +45,37 @@ _LONGEST_LINKED_LITERAL = 100  # characters; nobody quotes a longer value in a q
 
 
 def build_index(
-    graphs: Any, out: str | Path, *, passages: Any = None, config: IndexConfig = _DEFAULTS
+    graphs: Any,
+    out: str | Path,
+    *,
+    passages: Any = None,
+    policy: str | Path | Mapping[str, Any] | None = None,
+    config: IndexConfig = _DEFAULTS,
 ) -> Index:
     """Write an index to `out` and open it. An index that is there stays as it is unless this succeeds.
 
     `graphs` is one of these or a list of them: a file, a folder, a NetworkX or PyG graph, a data frame or
     Arrow table, an iterable of (head, relation, tail). `passages` is a file, a folder or a list of them, or
-    an iterable of `Passage`, of dicts or of strings.
+    an iterable of `Passage`, of dicts or of strings. `policy` is a YAML file, or a dictionary of its shape.
     """
     passages = [passages] if isinstance(passages, str | PathLike) else passages
     if isinstance(passages, list | tuple) and not passages:
         passages = None
     is_files = isinstance(passages, list | tuple) and all(map(_names_a_file, passages))
     passage_files = list_files(passages) if is_files else []
-    with staged_folder(out, "index") as folder, _explaining_failed_writes(out):
-        builder = GraphBuilder(folder)
+    rules = _policy_for(out, policy)
+    with staged_folder(out, "index") as folder, _explaining_failed_writes(out), ExitStack() as stack:
+        if rules:
+            stack.enter_context(without_quoting())
+        builder = GraphBuilder(folder, may_protect(rules) if rules else None)
         files = read_graphs(graphs, builder, config, folder, exclude=passage_files)
         note("Building the graph")
-        built, skipped = builder.finish(), builder.skipped
+        privacy = AppliedPolicy(builder.draft(), rules) if rules else None
+        built, skipped = privacy.public if privacy else builder.finish(), builder.skipped
         if not len(built.store.entity_ids) and passages is None:
             where = ", ".join(map(str, files)) or "what was given"
-            raise UserError(f"There are no facts in {where}. Give a graph that has some, or --passages.")
+            facts = "public facts" if rules else "facts"
+            raise UserError(f"There are no {facts} in {where}. Give a graph that has some, or --passages.")
         built.store.save(folder / "graph")
         built.store = GraphStore.open(folder / "graph")  # frees the memory for the aliases
         graph = GraphView(built.store)
@@ -68,24 +89,38 @@ def build_index(
         stored = None
         if passages is not None:
             tables = file_tables(passage_files, skipped) if is_files else memory_tables(passages)
-            stored = write_passages(folder / "passages", read_passages(tables, graph, skipped), config)
+            batches = (privacy.read_passages if privacy else read_passages)(tables, graph, skipped)
+            stored = write_passages(folder / "passages", batches, config)
         release_memory()
         note("Indexing names")
         (folder / "aliases").mkdir()
         build_alias_index(folder / "aliases", _names(built, counts))
         common_nouns = looks_like_conceptnet(graph) if config.common_nouns is None else config.common_nouns
+        sources = {"inputs": [_describe(path) for path in [*files, *passage_files]], "skipped": +skipped}
+        content = [_content_hash(folder), stored, common_nouns]
         write_manifest(
             folder,
             "index",
-            fingerprint=fingerprint([_content_hash(folder), stored, common_nouns]),
-            inputs=[_describe(path) for path in [*files, *passage_files]],
+            fingerprint=fingerprint([*content, privacy.record] if privacy else content),
             options=asdict(config),
             counts=counts,
-            skipped=+skipped,
             common_nouns=common_nouns,
             passages=stored,
+            **(privacy.seal(folder, sources) if privacy else sources | {"policy": None}),
         )
     return Index.open(out)
+
+
+def _policy_for(out: str | Path, policy: str | Path | Mapping[str, Any] | None) -> Policy | None:
+    """Forgetting --policy must not put the protected facts where a server or a colleague reads them."""
+    if policy is not None:
+        rules = Policy.read(policy)
+        return rules if rules.entries else None
+    if kind_of(out) == "index" and read_manifest(out, "index").get("policy"):
+        raise UserError(
+            f"{out} has a privacy policy. Pass --policy again; to make everything public, remove {out} first."
+        )
+    return None
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from fid_kg.graph.store import GraphStore
 from fid_kg.graph.view import GraphView
 from fid_kg.index.passages import PassageIndex
 
+PROTECTED, REPORT = "protected", "report.json"
+
 
 @dataclass(frozen=True, eq=False)
 class Index:
@@ -59,4 +61,15 @@ class Index:
         if counts["duplicates"]:
             lines.append(f"Duplicate facts merged: {counts['duplicates']:,}")
         lines += [f"Left out, {reason}: {count:,}" for reason, count in self.manifest["skipped"].items()]
+        if self.policy:
+            lines += [
+                f"Also protected: {copy!r} in the other direction"
+                if copy == relation
+                else f"Also protected: {copy!r}, which repeats {relation!r}"
+                for relation, copy in self.manifest["mirrors"]
+            ]
+            lines.append(
+                "These counts are of the public part, which has no entity without a public fact. What was "
+                f"protected, withheld or left out is in {self.path / PROTECTED / REPORT}"
+            )
         return "\n".join(lines)

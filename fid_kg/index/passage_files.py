@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +56,14 @@ def memory_tables(passages: Any) -> Iterator[Rows]:
     return memory_rows(passages if is_graph_object(passages) else map(record, passages))
 
 
-def read_passages(tables: Iterable[Rows], graph: GraphView, skipped: Counter[str]) -> Iterator[Columns]:
-    """A passage without an id gets its row number, from 0."""
-    done = kept = 0
+def read_passages(
+    tables: Iterable[Rows],
+    graph: GraphView,
+    skipped: Counter[str],
+    withheld: Callable[[pa.Array, pa.Array, pa.Array], np.ndarray] | None = None,
+) -> Iterator[Columns]:
+    """A passage without an id gets its row number, from 0. Rows that are `withheld` leave no gap."""
+    done = with_text = 0
     roles, source = {}, None
     for rows in tables:
         if rows.names is not None or rows.source != source:
@@ -68,10 +73,7 @@ def read_passages(tables: Iterable[Rows], graph: GraphView, skipped: Counter[str
                 int(missing.argmax()), f"{rows.title(roles['text'])} is missing. Add it, or remove the row."
             )
         texts = rows.text(roles["text"])
-        ids = pa.array(np.arange(done, done := done + len(rows))).cast(pa.large_string())
-        if "id" in roles:
-            given = rows.text(roles["id"])
-            ids = pc.if_else(pc.equal(given, ""), ids, given)
+        ids = rows.text(roles["id"]) if "id" in roles else repeated("", len(rows))
         if "title" in roles:
             titles = rows.text(roles["title"])
         elif isinstance(source, Path) and rows.names is None and part_of_wikidata5m(source, False):
@@ -82,10 +84,13 @@ def read_passages(tables: Iterable[Rows], graph: GraphView, skipped: Counter[str
             titles = repeated("", len(rows))
         keep = mask(pc.not_equal(texts, ""))
         skipped["passages without text"] += int((~keep).sum())
-        kept += int(keep.sum())
+        with_text += int(keep.sum())
+        stays = ~withheld(ids, titles, texts) if withheld else np.ones(len(rows), bool)
+        numbers = pa.array(done + stays.cumsum() - 1).cast(pa.large_string())
+        ids, keep, done = pc.if_else(pc.equal(ids, ""), numbers, ids), keep & stays, done + int(stays.sum())
         if keep.any():
             yield ids.filter(keep), titles.filter(keep), texts.filter(keep)
-    if not kept:
+    if not with_text:
         raise UserError(f"There is no passage with text in {source or 'what --passages names'}.")
 
 

@@ -1,4 +1,4 @@
-"""The record of a privacy policy, which every folder carries, and the refusal of a folder with a weaker one."""
+"""The record of a privacy policy that every folder carries, and the refusal of one with a weaker record."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
@@ -23,7 +23,7 @@ _REBUILD = {
     "ngdb": "fid-kg ngdb train {index} --out NEW_RUN",
     "queries": "fid-kg ngdb sample {index} --out {folder}",
     "parties": "fid-kg federate split {index} --parties N --out {folder}",
-    "federated": "fid-kg federate split {index} --parties N --out DIR && fid-kg federate simulate DIR --out RUN",
+    "federated": "fid-kg federate split {index} --parties N --out DIR, and train on DIR",
 }
 
 
@@ -78,7 +78,7 @@ def require_policy(holder: Any, manifest: Record, folder: str | Path) -> None:
     """
     if manifest.get("read_protected"):
         raise UserError(f"{folder} was trained on protected facts (--beta). Train again without --beta.")
-    if manifest.get("index_fingerprint", "") is None and manifest["fid_kg"] in ("data", "run", "export"):
+    if manifest["fid_kg"] in ("data", "run", "export") and manifest.get("index_fingerprint") is None:
         return  # like a stock model, it has never seen an index
     if problem := shortfall(getattr(holder, "policy", holder), manifest.get("policy")):
         path = getattr(holder, "path", None)
@@ -88,6 +88,11 @@ def require_policy(holder: Any, manifest: Record, folder: str | Path) -> None:
             f"{folder} was built {problem}, so it may hold facts that {path or 'the index'} protects. "
             f"Build it again: {command}"
         )
+
+
+def lineage(manifest: Record) -> dict[str, Any]:
+    """What a folder that is made from this one must repeat in its own manifest."""
+    return {key: manifest.get(key) for key in ("index_fingerprint", "policy")}
 
 
 def model_folder(model: str | Path | None) -> tuple[Record, Path] | None:

@@ -20,6 +20,7 @@ from fid_kg.errors import UserError, did_you_mean
 from fid_kg.folders import fingerprint
 from fid_kg.graph.view import GraphView
 from fid_kg.index.index import Index
+from fid_kg.index.policy import require_policy
 from fid_kg.progress import note
 from fid_kg.records import Entity, Question, readable
 
@@ -142,18 +143,20 @@ def _load_weights(index: Index, config: LinkingConfig) -> Weights:
     path = Path(config.linker or index.path / FITTED_LINKER)
     if config.linker is None and not path.exists():
         return Weights.default()
-    return read_weights(path)
+    return read_weights(path, index)
 
 
-def read_weights(path: Path) -> Weights:
+def read_weights(path: Path, index: Index | None = None) -> Weights:
+    """A fitted linker remembers phrases and their entities, so it must meet the policy of `index`."""
     try:
-        weights = Weights.from_json(json.loads(path.read_bytes()))
+        weights = Weights.from_json(stored := json.loads(path.read_bytes()))
         weights.check_features(Weights.default())
     except (ValueError, OSError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise UserError.at(
             path, None, f"not a usable linker ({reason}). `fid-kg link --fit` makes one."
         ) from error
+    require_policy(index, {"fid_kg": "linker", "policy": stored.get("policy")}, path)
     return weights
 
 

@@ -16,6 +16,7 @@ from fid_kg.evaluation.processes import Processes
 from fid_kg.evaluation.runner import example_at, predict_all
 from fid_kg.evaluation.scorers import scorer_named
 from fid_kg.folders import checkpoint_folder
+from fid_kg.index.policy import lineage, model_folder, require_model_policy, require_policy
 from fid_kg.models.device import default_device, resolve_precision
 from fid_kg.models.loading import build_reader, is_run, load_checkpoint, saved_config
 from fid_kg.models.reader import BASE_FOLDER, Reader, TrainingItem
@@ -133,6 +134,8 @@ def train_reader(
     labelled = _labelled(examples, data)
     if dev and dev_examples is not None:
         _labelled(dev_examples, dev)
+        require_policy(examples, dev_examples.manifest, dev)
+    require_model_policy(examples, config.model)
     if Path(config.model).exists():
         config = replace(config, model=str(Path(config.model).resolve()))
     if compile and default_device().type == "cuda":
@@ -154,5 +157,7 @@ def train_reader(
         "data": examples.manifest["fingerprint"],
         "dev": dev_examples.manifest["fingerprint"] if dev_examples is not None else None,
     }
-    record = {key: examples.manifest.get(key) for key in ("retrieval", "index_fingerprint")}
+    record = {"retrieval": examples.manifest.get("retrieval"), **lineage(examples.manifest)}
+    if record["index_fingerprint"] is None and (start := model_folder(config.model)):
+        record |= lineage(start[0])  # the weights still hold what they learnt from that run's index
     return loop.train(make_task, Path(out), training, kind="run", settings=settings, record=record)

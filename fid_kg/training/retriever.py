@@ -256,4 +256,5 @@ def train_retriever(
         training,
         kind="retriever",
         settings=settings,
+        record={"policy": opened.policy},
     )

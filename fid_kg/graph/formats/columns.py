@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fid_kg.errors import UserError, did_you_mean
+from fid_kg.graph.formats.files import shorten
 from fid_kg.graph.formats.rows import Rows
 
 Roles = dict[str, int]
@@ -174,7 +175,7 @@ def unnamed_roles(rows: Rows) -> Roles:
         for column in range(start + 3, width)
     )
     if too_varied or (has_more_text and middle > min(head, tail)):
-        values = ", ".join(repr(rows.text(column)[0].as_py()) for column in range(min(width, 5)))
+        values = ", ".join(shorten(rows.text(column)[0].as_py()) for column in range(min(width, 5)))
         problem = f"the columns have no names, and the second does not look like relations ({values})"
         raise rows.error(0, f"{problem}. Say which are head, relation and tail, such as --columns 1,3,2.")
     return {"head": start, "relation": start + 1, "tail": start + 2}

@@ -9,6 +9,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -21,6 +22,7 @@ from fid_kg.errors import UserError, did_you_mean
 from fid_kg.folders import kind_of
 from fid_kg.graph.strings import mask
 
+_QUOTING = ContextVar("quoting", default=True)
 BLOCK_BYTES = 16 << 20
 LONGEST_ROW = 256 << 20
 SUFFIXES = {
@@ -166,5 +168,21 @@ def first_lines(path: Path, count: int) -> list[tuple[int, str]]:
     raise UserError.at(path, None, "the file is empty.")
 
 
+@contextmanager
+def without_quoting() -> Iterator[None]:
+    """Messages then give a faulty row's place and not its content, which may be a protected fact."""
+    token = _QUOTING.set(False)
+    try:
+        yield
+    finally:
+        _QUOTING.reset(token)
+
+
+def may_quote() -> bool:
+    return _QUOTING.get()
+
+
 def shorten(text: str) -> str:
+    if not may_quote():
+        return "[text not shown under --policy]"
     return repr(text if len(text) <= 80 else text[:77] + "...")

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from pyoxigraph import BlankNode, Literal, NamedNode, RdfFormat, parse
 
 from fid_kg.errors import UserError
-from fid_kg.graph.build import LAST_RESORT, GraphBuilder
-from fid_kg.graph.formats.files import open_bytes, read_lines, shorten
+from fid_kg.graph.build import GraphBuilder
+from fid_kg.graph.draft import LAST_RESORT
+from fid_kg.graph.formats.files import may_quote, open_bytes, read_lines, shorten
 from fid_kg.graph.strings import text_array, tidy
 from fid_kg.progress import track
 
@@ -57,13 +58,13 @@ class RdfReader:
 
     def _add(self, path: Path, quads: list[Any]) -> None:
         facts, literals = [], []
-        texts: dict[tuple[str, int], list[tuple[str, str]]] = defaultdict(list)
+        texts: dict[tuple[str, int, str], list[tuple[str, str]]] = defaultdict(list)
         for quad in quads:
             head, relation, term = self._id(quad.subject), quad.predicate.value, quad.object
             if not isinstance(term, Literal):
                 facts.append((head, relation, self._id(term)))
             elif role := _role(relation):
-                texts[role[0], self._rank(term.language) + role[1]].append((head, term.value))
+                texts[role[0], self._rank(term.language) + role[1], relation].append((head, term.value))
             else:
                 facts.append((head, relation, tail := str(term)))
                 literals.append((tail, term.value, term.datatype.value))
@@ -72,15 +73,15 @@ class RdfReader:
             builder.add_facts(*(_checked(path, column) for column in _columns(facts)))
         if literals:
             builder.add_literals(*_columns(literals))
-        for (kind, rank), pairs in texts.items():
+        for (kind, rank, predicate), pairs in sorted(texts.items()):
             ids, values = _columns(pairs)
             _checked(path, ids)
             if kind == "label":
-                builder.add_labels(ids, values, rank)
+                builder.add_labels(ids, values, rank, source=predicate)
             elif kind == "description":
-                builder.add_descriptions(ids, values, rank)
+                builder.add_descriptions(ids, values, rank, predicate)
             elif rank < LAST_RESORT:
-                builder.add_aliases(ids, values)
+                builder.add_aliases(ids, values, source=predicate)
             else:
                 builder.skipped["names in other languages (see --language)"] += len(ids)
 
@@ -122,7 +123,8 @@ def _batches(path: Path, syntax: str) -> Iterator[list[Any]]:
                 yield batch
         except SyntaxError as error:
             reason = re.sub(r"^Parser error (at|between) line .*?: ", "", error.msg)[:200]
-            problem = f"this is not valid {SYNTAXES[syntax].name}: {reason.rstrip('.')}."
+            reason = f": {reason.rstrip('.')}" if may_quote() else f" at column {error.offset}"
+            problem = f"this is not valid {SYNTAXES[syntax].name}{reason}."
             raise UserError.at(path, error.lineno, problem) from None
 
 

@@ -12,9 +12,9 @@ from fid_kg.config.index import IndexConfig
 from fid_kg.errors import UserError
 from fid_kg.graph.build import GraphBuilder
 from fid_kg.graph.formats.columns import Roles, chosen_roles, edge_roles, key, node_roles, unnamed_roles
-from fid_kg.graph.formats.files import plain_name
+from fid_kg.graph.formats.files import plain_name, shorten
 from fid_kg.graph.formats.rows import Rows
-from fid_kg.graph.labels import XSD, literal_ids
+from fid_kg.graph.labels import XSD
 from fid_kg.graph.strings import joined, mask, prefixed, repeated
 from fid_kg.progress import note
 
@@ -89,7 +89,7 @@ class TableReader:
         clash = pc.and_(pc.not_equal(sources, sources.take(first)), pc.not_equal(labels, labels.take(first)))
         if (row := pc.index(clash, True).as_py()) >= 0:
             uses = " but ".join(
-                f"{labels[at].as_py()!r} in {sources[at]}" for at in (first[row].as_py(), row)
+                f"{shorten(labels[at].as_py())} in {sources[at]}" for at in (first[row].as_py(), row)
             )
             raise UserError(f"The id {ids[row]} is {uses}. Give each table's ids a prefix, in the edges too.")
 
@@ -157,11 +157,14 @@ class TableReader:
             is_generic = _GENERIC_FILE.search(_stem(rows) or "edges")
             name = DEFAULT_RELATION if is_generic else Path(rows.source).name[: len(_stem(rows))]
             relations = repeated(name, len(rows))
-        self._builder.add_facts(ends["head"], relations, ends["tail"])
+        facts = self._builder.add_facts(ends["head"], relations, ends["tail"])
         for end, ids in ends.items():
-            if f"{end}_label" in roles:
-                labelled, labels = _distinct_pairs(ids, rows.text(roles[f"{end}_label"]))
-                self._builder.add_labels(labelled, labels, rank=1)
+            if (column := roles.get(f"{end}_label")) is None:
+                continue
+            if self._builder.has_policy:
+                self._builder.add_labels(ids, rows.text(column), 1, source=_name(rows, column), facts=facts)
+            else:
+                self._builder.add_labels(*_distinct_pairs(ids, rows.text(column)), rank=1)
         if "relation_label" in roles:
             self._name_relations(*_distinct_pairs(relations, rows.text(roles["relation_label"])))
 
@@ -171,34 +174,33 @@ class TableReader:
         if labels is None:
             builder.add_entities(ids)
         else:
-            builder.add_labels(ids, labels)
+            builder.add_labels(ids, labels, source=_name(rows, roles["label"]))
             if (is_number := pc.ascii_is_decimal(ids)).true_count:
                 self._numbered_nodes.setdefault(rows.source, []).append(
                     (ids.filter(is_number), labels.filter(is_number))
                 )
         if "aliases" in roles:
             owners, aliases = rows.items(roles["aliases"], _BETWEEN_ALIASES)
-            builder.add_aliases(ids, aliases, owners)
+            builder.add_aliases(ids, aliases, owners, _name(rows, roles["aliases"]))
         if "description" in roles:
-            builder.add_descriptions(ids, rows.text(roles["description"]))
+            column = roles["description"]
+            builder.add_descriptions(ids, rows.text(column), source=_name(rows, column))
         for column, name in enumerate(rows.names or ()):
             if column in roles.values() or column in ignored or not key(name):
                 continue
             if self._config.attributes:
-                self._add_attribute(rows, ids, column, name.partition(":")[0] or key(name))
+                self._add_attribute(rows, ids, column)
             else:
                 where = Path(rows.source).name
                 builder.skipped[f"values of {name!r} in {where} (--attributes makes them facts)"] += len(rows)
 
-    def _add_attribute(self, rows: Rows, ids: pa.Array, column: int, relation: str) -> None:
+    def _add_attribute(self, rows: Rows, ids: pa.Array, column: int) -> None:
         owners, values = rows.items(column)
         given = mask(pc.not_equal(values, ""))
         owners, values = owners[given], values.filter(given)
         kind = getattr(rows.columns[column], "type", pa.string())
         datatype = XSD + next((name for is_kind, name in _DATATYPES if is_kind(kind)), "string")
-        literals = literal_ids(values, datatype)
-        self._builder.add_literals(literals, values, repeated(datatype, len(values)))
-        self._builder.add_facts(ids.take(owners), repeated(relation, len(values)), literals)
+        self._builder.add_attribute(ids.take(owners), _name(rows, column), values, datatype)
 
     def _name_relations(self, ids: pa.Array, names: pa.Array) -> None:
         for relation, name in zip(ids.to_pylist(), names.to_pylist(), strict=True):
@@ -208,6 +210,11 @@ class TableReader:
 
 def _stem(rows: Rows) -> str:
     return plain_name(rows.source).stem if isinstance(rows.source, Path) else ""
+
+
+def _name(rows: Rows, column: int) -> str:
+    """The relation that a column stands for: `born` for Neo4j's `born:int`."""
+    return rows.names[column].partition(":")[0] or key(rows.names[column]) if rows.names else ""
 
 
 def _ids(rows: Rows, column: int, role: str) -> pa.Array:

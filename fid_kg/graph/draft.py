@@ -1,0 +1,133 @@
+"""A graph as it was read, with entities in order of arrival, and its assembly into a store."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fid_kg.graph import layout
+from fid_kg.graph.labels import default_labels, leads_to_addresses
+from fid_kg.graph.protection import Protection
+from fid_kg.graph.store import GraphStore
+from fid_kg.graph.strings import Codes, StringTable, joined, mask, release_memory, text_array
+
+LAST_RESORT = 10_000  # the rank of a name in a language that the user did not ask for
+
+
+class Texts(NamedTuple):
+    """A text for each of some entities."""
+
+    ids: Codes
+    fetch: Callable[[], pa.Array]
+    rank: int = 0  # where an entity has several, the lowest rank wins, and then the earliest
+    owners: NDArray | None = None  # for each text its position in `ids`; by default they pair off
+    origins: tuple[NDArray, ...] = ()  # for each text, the rows of the facts that it stands or falls with
+
+    def codes(self) -> NDArray[np.int32]:
+        return self.ids.values if self.owners is None else self.ids.values[self.owners]
+
+    def apart_from(self, is_protected: NDArray[np.bool_]) -> "Texts":
+        """Those that came with no protected fact."""
+        if not self.origins:
+            return self
+        keep = ~np.any([is_protected[rows] for rows in self.origins], axis=0)
+        return Texts(Codes(self.codes()[keep]), lambda: self.fetch().filter(keep), self.rank)
+
+
+@dataclass
+class BuiltGraph:
+    store: GraphStore
+    aliases: Iterator[tuple[NDArray, pa.Array]]  # entity numbers and their further names; read once
+    duplicates: int
+
+
+@dataclass(kw_only=True)
+class Draft:
+    ids: pa.Array
+    may_stand_alone: NDArray[np.bool_]  # [ids] those that are entities even if no fact mentions them
+    datatypes: NDArray[np.int32]  # [ids] into `datatype_names`, or -1
+    datatype_names: pa.Array
+    relation_ids: list[str]  # sorted
+    relation_names: list[list[str]]  # the label first
+    facts: list[NDArray[np.int32]]  # heads, relations and tails, with their repeats
+    names_as_facts: list[range]  # rows of `facts` that exist only for a policy to protect
+    labels: list[Texts]
+    aliases: list[Texts]
+    descriptions: list[Texts]
+    skipped: Counter[str]
+    protection: Protection | None = None
+
+    def assemble(self) -> BuiltGraph:
+        """Number everything independently of the order of arrival. The draft gives up its facts and ids."""
+        ids, names, given = self.ids, self.relation_names, len(self.facts[0])
+        heads, relations, tails = self.facts
+        self.ids, self.facts = text_array([]), []
+        heads, relations, tails = layout.distinct_rows((heads, relations, tails), len(ids), len(names))
+
+        is_entity = self.may_stand_alone.copy()
+        is_entity[heads] = is_entity[tails] = True
+        id_order = pc.sort_indices(ids).to_numpy().astype(np.int32)
+        id_order = id_order[is_entity[id_order]]
+        order = layout.by_prominence((heads, relations, tails), id_order, len(ids))
+        number = layout.positions(order, len(ids))
+        heads, tails = number[heads], number[tails]
+        descriptions = _best(self.descriptions, number, len(order), "")
+        release_memory()
+        arrays = layout.adjacency((heads, relations, tails), len(order), len(names))
+        duplicates = given - len(heads)
+        is_address = np.zeros(len(order), bool)  # a web address that is a value is its own best label
+        is_address[tails[np.array([leads_to_addresses(each[0]) for each in names], bool)[relations]]] = True
+        is_address[heads] = False
+        del heads, relations, tails
+
+        ids = ids.take(order)
+        labels = _best(self.labels, number, len(order), None)
+        labels = pc.if_else(mask(labels.is_null()) & is_address, pc.utf8_trim(ids, "<>"), labels)
+        unlabelled = labels.is_null()
+        labels = pc.replace_with_mask(labels, unlabelled, default_labels(ids.filter(unlabelled)))
+        datatype_names, datatypes = self._datatype_table(order)
+        store = GraphStore(
+            **arrays,
+            id_order=number[id_order],
+            datatypes=datatypes,
+            entity_ids=StringTable.of(ids),
+            labels=StringTable.of(labels),
+            descriptions=StringTable.of(descriptions),
+            relation_ids=self.relation_ids,
+            relation_labels=[each[0] for each in names],
+            relation_aliases=[each[1:] for each in names],
+            datatype_names=datatype_names,
+            protection=self.protection and self.protection.renumbered(number),
+        )
+        return BuiltGraph(store, self._further_names(number, labels), duplicates)
+
+    def _datatype_table(self, order: NDArray) -> tuple[list[str], NDArray[np.int32]]:
+        """Only the datatypes of these entities: a protected value's must not show."""
+        datatypes, names = self.datatypes[order], self.datatype_names.to_pylist()
+        used = sorted(np.unique(datatypes[datatypes >= 0]).tolist(), key=names.__getitem__)
+        return [names[code] for code in used], layout.positions(np.array(used, int), len(names) + 1)[
+            datatypes
+        ]
+
+    def _further_names(self, number: NDArray, labels: pa.Array) -> Iterator[tuple[NDArray, pa.Array]]:
+        for batch in (*self.labels, *self.aliases) if len(labels) else ():
+            entities, names = number[batch.codes()], batch.fetch()
+            keep = (entities >= 0) & mask(pc.not_equal(names, labels.take(entities.clip(0))))
+            if batch.rank >= LAST_RESORT:
+                self.skipped["names in other languages (see --language)"] += int(keep.sum())
+            elif keep.any():
+                yield entities[keep], names.filter(keep)
+
+
+def _best(batches: list[Texts], number: NDArray, entities: int, default: str | None) -> pa.Array:
+    """Each entity's winning text."""
+    batches = sorted(batches, key=lambda batch: batch.rank)
+    owners = number[np.concatenate([np.zeros(0, np.int32), *(batch.codes() for batch in batches)])]
+    winner = np.full(entities + 1, len(owners))  # the spare place takes the texts of dropped entities, at -1
+    np.minimum.at(winner, owners, np.arange(len(owners)))
+    return joined([*(batch.fetch() for batch in batches), text_array([default])]).take(winner[:-1])

@@ -1,0 +1,41 @@
+"""Shorthands for building an index under a policy and looking inside it."""
+
+import json
+
+from fid_kg.config.index import IndexConfig
+from fid_kg.index.build import build_index
+from fid_kg.index.protected import read_protected
+
+
+def protect(folder, graph, *entries, passages=None, attributes=False, name="index", **settings):
+    """`graph` is a list of triples, or {file name: content}."""
+    if isinstance(graph, dict):
+        for file, content in graph.items():
+            (folder / file).write_text(content)
+        graph = [folder / file for file in graph]
+    policy, config = {"protect": list(entries), **settings}, IndexConfig(attributes=attributes)
+    return build_index(graph, folder / name, passages=passages, policy=policy, config=config)
+
+
+def public_files(index):
+    """Apart from tantivy's, whose names are random; they follow from the stored passages."""
+    files = {path.relative_to(index.path): path for path in index.path.rglob("*") if path.is_file()}
+    return {
+        str(name): path.read_bytes()
+        for name, path in files.items()
+        if name.parts[0] != "protected" and "bm25" not in name.parts
+    }
+
+
+def holds(index, text):
+    return any(text.lower().encode() in content.lower() for content in public_files(index).values())
+
+
+def secrets_of(index):
+    secrets = read_protected(index)
+    graph = secrets.graph
+    return {(graph.label(h), graph.relation_labels[r], graph.label(t)) for h, r, t in secrets.facts}
+
+
+def report_of(index):
+    return json.loads((index.path / "protected" / "report.json").read_text())
