@@ -35,6 +35,9 @@ COMMANDS = {
     "federate split": "Divide a graph among parties.",
     "federate simulate": "Train across the parties, as processes on this machine.",
     "federate query": "Answer a SPARQL query across the parties' graphs.",
+    "federate keys": "Make a party's or the coordinator's keys, for a federation across hosts.",
+    "federate coordinate": "Coordinate the training of parties on other hosts.",
+    "federate join": "Take part in a federation as one party.",
     "import-fid": "Convert a checkpoint of the original FiD code.",
     "export": "Write a graph-free run as a stock T5.",
 }
