@@ -1,0 +1,171 @@
+"""A party's share of a cross-graph query: the hops over its own relations, in the common numbers.
+
+Every step reads the graph through its view, so the party's privacy policy holds at each hop.
+"""
+
+from functools import cached_property
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fid_kg.config.ngdb import SearchConfig
+from fid_kg.errors import UserError
+from fid_kg.federation import wire
+from fid_kg.federation.messages import Message
+from fid_kg.graph.view import GraphView, Ints
+from fid_kg.query.exact import exact_answers
+from fid_kg.query.fuzzy import FuzzySearch, FuzzyTrace
+from fid_kg.query.logic import Scored
+from fid_kg.query.names import Names
+from fid_kg.query.runs import load_search
+from fid_kg.query.tree import Anchor, Anything, along
+
+if TYPE_CHECKING:
+    from fid_kg.federation.embeddings import Operator
+    from fid_kg.federation.session import Session
+
+_CELLS_AT_ONCE = 1 << 23
+
+
+class Responder:
+    def __init__(self, session: "Session", model: Path) -> None:
+        self._session, self._model, self._index = session, model, session.holding.index
+        self._entities, self._relations = session.placement("entities"), session.placement("relations")
+        self._searches: dict[tuple, FuzzySearch] = {}
+
+    def answer(self, step: str, request: Message) -> Message:
+        if step.startswith("embedding-"):
+            return self._operator.answer(step.removeprefix("embedding-"), request)
+        steps = {
+            "resolve": self._resolve,
+            "find": self._find,
+            "compare": self._compare,
+            "follow": self._follow,
+            "project": self._project,
+            "explain": self._explain,
+            "name": self._name,
+        }
+        if step not in steps:
+            raise UserError(f"it does not know the step {step!r}. Install the same fid-kg everywhere.")
+        return steps[step](request)
+
+    @cached_property
+    def _operator(self) -> "Operator":
+        from fid_kg.federation.embeddings import Operator
+
+        return Operator(self._session)
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self._index)
+
+    def _graph(self, request: Message) -> GraphView:
+        """An evaluation leaves the held-out facts out."""
+        return self._session.source.graph if request.get("held_out") else self._index.graph
+
+    def _search(self, request: Message) -> FuzzySearch:
+        key = (request.get("held_out"), config := SearchConfig(**request["search"]))
+        if key not in self._searches:
+            self._searches = {key: load_search(self._model, self._graph(request), config)}
+        return self._searches[key]
+
+    def _slots(self, slots: Ints) -> Ints:
+        if ((own := self._relations.own(slots // 2)) < 0).any():
+            raise UserError("it was asked about a relation that it does not hold.")
+        return 2 * own + slots % 2
+
+    def _own(self, entities: Ints) -> Ints:
+        if ((own := self._entities.own(entities)) < 0).any():
+            raise UserError("it was asked about an entity that it does not hold.")
+        return own
+
+    def _sets(self, request: Message) -> list[Scored]:
+        """In the party's own order, so that no result depends on the hashes' key."""
+        sets = wire.unpack_sets(request | {"entities": self._own(request["entities"])})
+        return [Scored(entities[order := entities.argsort()], scores[order]) for entities, scores in sets]
+
+    def _resolve(self, request: Message) -> Message:
+        """For each name, the common number and id of what it stands for here, or why it stands for nothing."""
+        graph = self._index.graph
+
+        def entity(term: Any) -> list[tuple[int, str]]:
+            found = exact_answers(graph, self._names.resolve(Anchor(term))).tolist()
+            return [(int(self._entities.numbers[each]), graph.entity_id(each)) for each in found]
+
+        def relation(term: Any) -> list[tuple[int, str]]:
+            found = self._names.relation(term)
+            return [(int(self._relations.numbers[found]), graph.relation_ids[found])]
+
+        reply: Message = {}
+        for kind, look_up in (("entities", entity), ("relations", relation)):
+            reply[kind] = []
+            for term in map(wire.unpack_term, request[kind]):
+                try:
+                    reply[kind].append(look_up(term))
+                except UserError as error:
+                    reply[kind].append(str(error))
+        return reply
+
+    def _find(self, request: Message) -> Message:
+        """The common number for each of many names as the same-as file gives them, or -1."""
+        reply = {}
+        for kind, placement in (("entities", self._entities), ("relations", self._relations)):
+            numbers = dict(zip(self._session.holding.names[kind], placement.numbers.tolist(), strict=True))
+            reply[kind] = np.array([numbers.get(name, -1) for name in request[kind]], np.int64)
+        return reply
+
+    def _compare(self, request: Message) -> Message:
+        graph, value, relation = self._index.graph, wire.unpack_value(request["value"]), request["relation"]
+        relation = None if relation is None else int(self._slots(np.array([2 * relation]))[0]) // 2
+        found = graph.compared(request["operator"], value, relation)
+        is_noted = relation is not None and request["operator"] != "="
+        notes = graph.comparison_notes(request["operator"], value, relation) if is_noted else []
+        return {"entities": np.sort(self._entities.numbers[found]), "notes": notes}
+
+    def _follow(self, request: Message) -> Message:
+        rows, ends = self._graph(request).neighbours(
+            self._own(request["entities"]), self._slots(request["slots"])
+        )
+        return {"rows": rows, "ends": self._entities.numbers[ends]}
+
+    def _project(self, request: Message) -> Message:
+        """Each set's known ends, and its `top` best predicted ones."""
+        graph, sets, slots = self._graph(request), self._sets(request), self._slots(request["slots"])
+        found, top = [], request["top"]
+        if not top:
+            for (entities, scores), slot in zip(sets, slots, strict=True):
+                ends = np.unique(graph.neighbours(entities[scores == 1], slot)[1])
+                found.append(Scored(self._entities.numbers[ends], np.ones(len(ends), np.float32)))
+            return wire.pack_sets(found)
+        size = max(1, _CELLS_AT_ONCE // graph.num_entities)
+        for start in range(0, len(sets), size):
+            for row in self._search(request).project(sets[start : start + size], slots[start : start + size]):
+                kept = top + np.count_nonzero(row == 1)
+                ends = np.flatnonzero(
+                    row > (np.partition(row, -kept - 1)[-kept - 1] if kept < len(row) else 0)
+                )
+                found.append(Scored(self._entities.numbers[ends], row[ends]))
+        return wire.pack_sets(found)
+
+    def _explain(self, request: Message) -> Message:
+        """The best edge from one scored set into each of some entities."""
+        (sources,), node = self._sets(request), along(Anything(), int(self._slots(request["slots"])[0]))
+        given: Any = SimpleNamespace(scored=lambda _: sources, of=id, spread=id)
+        trace = FuzzyTrace(self._search(request), given)
+        edges = [trace.steps(node, target) for target in self._own(request["targets"]).tolist()]
+        return {
+            "sources": np.array([self._entities.numbers[each[0].source] if each else -1 for each in edges]),
+            "probabilities": np.array([each[0].probability if each else 0 for each in edges], np.float32),
+        }
+
+    def _name(self, request: Message) -> Message:
+        graph = self._index.graph
+        relations = (self._slots(2 * request["relations"]) // 2).tolist()
+        return {
+            "entities": [
+                (graph.entity_id(each), graph.label(each)) for each in self._own(request["entities"]).tolist()
+            ],
+            "relations": [graph.relation_labels[each] for each in relations],
+        }

@@ -1,0 +1,168 @@
+"""Fuzzy search across graphs. Each hop runs at the owners of its relation; the coordinator intersects, unites
+and negates the scored sets that they return. Entities and relations go by their common numbers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fid_kg.config.ngdb import SearchConfig
+from fid_kg.federation import wire
+from fid_kg.federation.coordinator import read_matchings, read_run
+from fid_kg.federation.messages import Channel, Message
+from fid_kg.graph.view import Ints
+from fid_kg.query.engine import Scores
+from fid_kg.query.fuzzy import FuzzyTrace
+from fid_kg.query.logic import BEST_GUESS, FuzzySets, Scored, either
+from fid_kg.query.proofs import Step, prove
+from fid_kg.query.tree import Closure, Negate, Project, Query
+
+TOP = 2048  # predicted entities that an owner returns for one hop
+
+
+class Federation:
+    """The parties' graphs as the coordinator can reach them. `FuzzySets` reads it as it would one graph."""
+
+    def __init__(
+        self, channel: Channel, run: Path, absent: Sequence[str] = (), *, held_out: bool = False
+    ) -> None:
+        manifest = read_run(run)
+        matchings = read_matchings(run)
+        self.channel, self.parties = channel, [name for name in channel.names if name not in absent]
+        self.entities, self.relations = (
+            {name: matchings[kind].held_by(channel.names.index(name)) for name in self.parties}
+            for kind in ("entities", "relations")
+        )
+        self.num_entities = len(matchings["entities"].holders)
+        self.notes: list[str] = []
+        self.stated_by: dict[tuple[int, int, int], str] = {}  # the party behind each edge that was seen
+        self._said = {"session": manifest["session"], "held_out": held_out}
+        self._compared: dict[tuple, Ints] = {}
+
+    def ask(self, step: str, requests: dict[str, Message]) -> dict[str, Message]:
+        return self.channel.ask(step, {name: request | self._said for name, request in requests.items()})
+
+    def owners(self, relation: int) -> list[str]:
+        """A negative number stands for a relation that no party at hand has."""
+        return [name for name in self.parties if relation >= 0 and self.relations[name][relation]]
+
+    def compared(self, operator: str, value: Any, relation: int | None = None) -> Ints:
+        if (key := (operator, value, relation)) not in self._compared:
+            request = {"operator": operator, "value": wire.pack_value(value), "relation": relation}
+            asked = self.parties if relation is None else self.owners(relation)
+            replies = self.ask("compare", dict.fromkeys(asked, request))
+            self.notes += [f"{name}: {note}" for name, reply in replies.items() for note in reply["notes"]]
+            self._compared[key] = np.unique(_joined([reply["entities"] for reply in replies.values()]))
+        return self._compared[key]
+
+    def neighbours(self, entities: Ints, slot: int) -> tuple[Ints, Ints]:
+        held = {name: np.flatnonzero(self.entities[name][entities]) for name in self.owners(slot // 2)}
+        requests = {
+            name: {"entities": entities[rows], "slots": np.full(len(rows), slot)}
+            for name, rows in held.items()
+            if len(rows)
+        }
+        edges = {
+            name: (held[name][each["rows"]], each["ends"])
+            for name, each in self.ask("follow", requests).items()
+        }
+        for name, (rows, ends) in edges.items():
+            pairs = zip(entities[rows].tolist(), ends.tolist(), strict=True)
+            self.stated_by |= {(source, slot, end): name for source, end in pairs}
+        return _joined([rows for rows, _ in edges.values()]), _joined([ends for _, ends in edges.values()])
+
+    def within(self, name: str, sources: Scored) -> Scored:
+        """A party is told only of the entities that it holds."""
+        is_held = self.entities[name][sources.entities]
+        return Scored(sources.entities[is_held], sources.scores[is_held])
+
+
+def _joined(arrays: list[Ints]) -> Ints:
+    return np.concatenate([np.zeros(0, np.int64), *arrays])
+
+
+class FederatedSearch:
+    def __init__(self, federation: Federation, config: SearchConfig | None = None, top: int = TOP) -> None:
+        self.federation, self.config, self._top = federation, config or SearchConfig(), top
+
+    def sets(self, queries: Sequence[Query], *, predict: bool = True) -> FuzzySets:
+        graph: Any = self.federation
+        return FuzzySets(queries, partial(self._project, top=self._top * predict), graph, self.config.width)
+
+    def scores(self, queries: Sequence[Query]) -> Scores:
+        """[queries, entities]. The answers that the graphs together prove score 1, and nothing else does."""
+        sets = self.sets(queries)
+        result = np.stack([sets.of(query) for query in queries])
+        negating = [
+            row for row, query in enumerate(queries) if any(isinstance(n, Negate) for n in query.walk())
+        ]
+        known = self.sets([queries[row] for row in negating], predict=False)
+        for row in negating:  # a guess must not veto an answer
+            result[row] = np.where(known.of(queries[row]) == 1, 1, np.minimum(result[row], BEST_GUESS))
+        return result
+
+    def _project(self, sets: Sequence[Scored], slots: Ints, top: int) -> Scores:
+        """One message to each party, for all the hops at one depth."""
+        federation, asked = self.federation, {}  # type: Federation, dict[str, dict[int, Scored]]
+        for row, (sources, slot) in enumerate(zip(sets, slots.tolist(), strict=True)):
+            for name in federation.owners(slot // 2):
+                if len((held := federation.within(name, sources)).entities):
+                    asked.setdefault(name, {})[row] = held
+        terms = {"top": top, "search": asdict(self.config)}
+        requests = {
+            name: wire.pack_sets(list(rows.values())) | {"slots": slots[list(rows)]} | terms
+            for name, rows in sorted(asked.items())
+        }
+        result = np.zeros((len(sets), federation.num_entities), np.float32)
+        for name, reply in federation.ask("project", requests).items():
+            for row, (entities, scores) in zip(asked[name], wire.unpack_sets(reply), strict=True):
+                result[row, entities] = either(result[row, entities], scores)
+        return result
+
+    def proofs(self, query: Query, sets: FuzzySets, answers: Sequence[int]) -> list[list[Step]]:
+        """The owners are asked for the edges of these proofs alone, one hop after another."""
+        trace = _RemoteTrace(self, sets)
+        while True:
+            proofs = [prove(query, entity, trace) for entity in answers]
+            if not trace.fetch():
+                return proofs
+
+
+class _RemoteTrace(FuzzyTrace):
+    def __init__(self, search: FederatedSearch, sets: FuzzySets) -> None:
+        super().__init__(search, sets)  # type: ignore[arg-type]
+        self._federation, self._config, self._sets = search.federation, search.config, sets
+        self._edges: dict[tuple[Project, int], list[Step]] = {}
+        self._wanted: dict[Project, set[int]] = {}
+
+    def steps(self, node: Project | Closure, entity: int) -> list[Step]:
+        if isinstance(node, Closure):
+            return super().steps(node, entity)
+        if (node, entity) not in self._edges:
+            self._wanted.setdefault(node, set()).add(entity)
+        return self._edges.get((node, entity), [])
+
+    def fetch(self) -> bool:
+        """Get the edges that `steps` lacked. False if there were none."""
+        wanted, self._wanted, federation = self._wanted, {}, self._federation
+        for node, entities in wanted.items():
+            sources, targets, requests = self._sets.scored(node.source), np.array(sorted(entities)), {}
+            for name in federation.owners(node.relation):
+                held, own = federation.within(name, sources), targets[federation.entities[name][targets]]
+                if len(held.entities) and len(own):
+                    hop = {"slots": np.array([node.slot]), "targets": own, "search": asdict(self._config)}
+                    requests[name] = wire.pack_sets([held]) | hop
+            self._edges |= {(node, entity): [] for entity in entities}
+            best = dict.fromkeys(entities, 0.0)
+            for name, reply in federation.ask("explain", requests).items():
+                columns = (reply["sources"], requests[name]["targets"], reply["probabilities"])
+                for source, target, chance in zip(*(column.tolist() for column in columns), strict=True):
+                    if (score := chance * self.score(node.source, source)) > best[target]:
+                        best[target] = score
+                        self._edges[node, target] = [Step(source, node.slot, target, chance, chance < 1)]
+                        federation.stated_by[source, node.slot, target] = name
+        return bool(wanted)
