@@ -62,6 +62,32 @@ class Draft:
     skipped: Counter[str]
     protection: Protection | None = None
 
+    @classmethod
+    def of_part(cls, store: GraphStore, facts: NDArray) -> "Draft":
+        heads, relations, tails = facts.astype(np.int32).T
+        kept, everyone = np.unique(relations), Codes(np.arange(len(store.entity_ids), dtype=np.int32))
+        kept = np.array(sorted(kept.tolist(), key=store.relation_ids.__getitem__), int)
+        number = layout.positions(kept, len(store.relation_ids))
+        if protection := store.protection:
+            entities, slots = protection.pairs()
+            slots = 2 * number[slots // 2] + slots % 2
+            protection = Protection.of(protection.whole[2 * kept], entities[slots >= 0], slots[slots >= 0])
+        return cls(
+            ids=store.entity_ids.to_arrow(),
+            may_stand_alone=np.zeros(len(store.entity_ids), bool),
+            datatypes=store.datatypes,
+            datatype_names=text_array(store.datatype_names),
+            relation_ids=[store.relation_ids[each] for each in kept],
+            relation_names=[[store.relation_labels[each], *store.relation_aliases[each]] for each in kept],
+            facts=[heads, number[relations], tails],
+            names_as_facts=[],
+            labels=[Texts(everyone, store.labels.to_arrow)],
+            aliases=[],
+            descriptions=[Texts(everyone, store.descriptions.to_arrow)],
+            skipped=Counter(),
+            protection=protection,
+        )
+
     def assemble(self) -> BuiltGraph:
         """Number everything independently of the order of arrival. The draft gives up its facts and ids."""
         ids, names, given = self.ids, self.relation_names, len(self.facts[0])

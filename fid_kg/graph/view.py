@@ -16,12 +16,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from fid_kg.errors import UserError
 from fid_kg.graph import layout
+from fid_kg.graph.draft import BuiltGraph, Draft
 from fid_kg.graph.store import GraphStore
 from fid_kg.graph.strings import tidy_text
 from fid_kg.graph.values import Comparand, Value, ValueTable, comparand, compare_texts
 
 Ints = NDArray[np.int64]
 
+_FEW = 64  # look-ups; fewer are quicker one by one than through Arrow
 _SAMPLED_VALUES = 1024
 
 
@@ -71,6 +73,12 @@ class GraphView:
     def entity_id(self, entity: int) -> str:
         return self._store.entity_ids[entity]
 
+    def entity_ids(self, entities: ArrayLike) -> list[str]:
+        entities = np.asarray(entities, np.int64)
+        if len(entities) < _FEW:
+            return list(map(self._store.entity_ids.__getitem__, entities.tolist()))
+        return self.ids().take(entities).to_pylist()
+
     def label(self, entity: int) -> str:
         return self._store.labels[entity]
 
@@ -101,6 +109,10 @@ class GraphView:
         heads, relations, tails = facts.astype(np.int32).T
         arrays: dict = layout.adjacency((heads, relations, tails), self.num_entities, len(self.relation_ids))
         return replace(self, _store=replace(self._store, **arrays))
+
+    def part(self, facts: Ints) -> BuiltGraph:
+        """A graph of these [facts, 3] alone, numbered anew. Their slots stay as protected as they were."""
+        return Draft.of_part(self._store, facts).assemble()
 
     def without_policy(self) -> "GraphView":
         """The same facts with no slot marked as protected, for the audit. No protected fact returns."""

@@ -106,7 +106,7 @@ class AppliedPolicy:
         The input files' hashes would let anyone test a guess, and their sizes and row counts tell a little.
         """
         write_protected(folder, self._store, sources | self._report)
-        return {"inputs": [], "skipped": {}, "mirrors": self._mirrors, "policy": self.record}
+        return {"inputs": [], "skipped": {}, "mirrors": self._mirrors}
 
 
 def _in_equal_batches(batches: Iterable[Columns]) -> Iterator[Columns]:

@@ -32,7 +32,7 @@ from fid_kg.graph.policy import Policy
 from fid_kg.graph.policy_names import may_protect
 from fid_kg.graph.store import GraphStore
 from fid_kg.graph.strings import mask, release_memory
-from fid_kg.graph.view import GraphView
+from fid_kg.graph.view import GraphView, Ints
 from fid_kg.index.applied_policy import AppliedPolicy
 from fid_kg.index.index import Index
 from fid_kg.index.passage_files import file_tables, memory_tables, read_passages
@@ -76,39 +76,59 @@ def build_index(
             where = ", ".join(map(str, files)) or "what was given"
             facts = "public facts" if rules else "facts"
             raise UserError(f"There are no {facts} in {where}. Give a graph that has some, or --passages.")
-        built.store.save(folder / "graph")
-        built.store = GraphStore.open(folder / "graph")  # frees the memory for the aliases
-        graph = GraphView(built.store)
-        counts = {
-            "entities": graph.num_entities,
-            "relations": len(graph.relation_ids),
-            "facts": graph.num_facts,
-            "aliases": 0,
-            "duplicates": built.duplicates,
-        }
-        stored = None
+        graph, stored = _save_graph(built, folder), None
         if passages is not None:
             tables = file_tables(passage_files, skipped) if is_files else memory_tables(passages)
             batches = (privacy.read_passages if privacy else read_passages)(tables, graph, skipped)
             stored = write_passages(folder / "passages", batches, config)
         release_memory()
         note("Indexing names")
-        (folder / "aliases").mkdir()
-        build_alias_index(folder / "aliases", _names(built, counts))
-        common_nouns = looks_like_conceptnet(graph) if config.common_nouns is None else config.common_nouns
+        described = _index_names(built, folder, config, stored, privacy.record if privacy else None)
         sources = {"inputs": [_describe(path) for path in [*files, *passage_files]], "skipped": +skipped}
-        content = [_content_hash(folder), stored, common_nouns]
         write_manifest(
-            folder,
-            "index",
-            fingerprint=fingerprint([*content, privacy.record] if privacy else content),
-            options=asdict(config),
-            counts=counts,
-            common_nouns=common_nouns,
-            passages=stored,
-            **(privacy.seal(folder, sources) if privacy else sources | {"policy": None}),
+            folder, "index", **described, **(privacy.seal(folder, sources) if privacy else sources)
         )
     return Index.open(out)
+
+
+def build_part(graph: GraphView, facts: Ints, out: str | Path, policy: dict[str, Any] | None = None) -> Index:
+    """An index of some [facts, 3] of a graph, without aliases. `policy` is the record of the graph's index."""
+    with staged_folder(out, "index") as folder:
+        _save_graph(built := graph.part(facts), folder)
+        described = _index_names(built, folder, _DEFAULTS, None, policy)
+        write_manifest(folder, "index", **described, inputs=[], skipped={})
+    return Index.open(out)
+
+
+def _save_graph(built: BuiltGraph, folder: Path) -> GraphView:
+    built.store.save(folder / "graph")
+    built.store = GraphStore.open(folder / "graph")  # frees the memory for the aliases
+    return GraphView(built.store)
+
+
+def _index_names(
+    built: BuiltGraph, folder: Path, config: IndexConfig, passages: dict | None, policy: dict | None
+) -> dict[str, Any]:
+    """The last step. Returns what the manifest says of the content."""
+    graph = GraphView(built.store)
+    counts = {
+        "entities": graph.num_entities,
+        "relations": len(graph.relation_ids),
+        "facts": graph.num_facts,
+        "aliases": 0,
+        "duplicates": built.duplicates,
+    }
+    (folder / "aliases").mkdir()
+    build_alias_index(folder / "aliases", _names(built, counts))
+    common_nouns = looks_like_conceptnet(graph) if config.common_nouns is None else config.common_nouns
+    return {
+        "fingerprint": fingerprint([_content_hash(folder), passages, common_nouns, policy]),
+        "options": asdict(config),
+        "counts": counts,
+        "common_nouns": common_nouns,
+        "passages": passages,
+        "policy": policy,
+    }
 
 
 def _policy_for(out: str | Path, policy: str | Path | Mapping[str, Any] | None) -> Policy | None:

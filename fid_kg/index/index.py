@@ -61,7 +61,7 @@ class Index:
         if counts["duplicates"]:
             lines.append(f"Duplicate facts merged: {counts['duplicates']:,}")
         lines += [f"Left out, {reason}: {count:,}" for reason, count in self.manifest["skipped"].items()]
-        if self.policy:
+        if "mirrors" in self.manifest:
             lines += [
                 f"Also protected: {copy!r} in the other direction"
                 if copy == relation

@@ -140,9 +140,13 @@ class Mentions:
 
     def _telling_words(self, labels: pa.Array, pattern: str) -> Iterator[tuple[int, str]]:
         """A first name or surname stands for its bearer, unless the public graph has another who bears it."""
-        words = pc.struct_field(pc.extract_regex(labels, pattern), "word")
+
+        def word_of(names: pa.Array) -> pa.Array:
+            bare = pc.replace_substring_regex(names, _QUALIFIER.pattern, "")
+            return pc.struct_field(pc.extract_regex(bare, pattern), "word")
+
         others = self._public_labels.filter(pc.invert(pc.is_in(self._public_labels, labels)))
-        taken = pc.struct_field(pc.extract_regex(others, pattern), "word").drop_null()
+        words, taken = word_of(labels), word_of(others).drop_null()
         is_telling = mask(words.is_valid()) & ~mask(pc.is_in(words, taken))
         for entity, word in zip(
             np.flatnonzero(is_telling).tolist(), words.filter(is_telling).to_pylist(), strict=True

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fid_kg.errors import UserError
 from fid_kg.graph.protection import Protection
-from fid_kg.index.build import build_index
+from fid_kg.index.build import build_index, build_part
 from fid_kg.index.index import Index
 from fid_kg.index.protected import read_protected
 from tests.graph.reading import facts
@@ -57,6 +57,16 @@ def test_the_protected_part_is_private_and_can_be_deleted(tmp_path):
     assert facts(Index.open(index.path).graph) == facts(index.graph)
     with pytest.raises(UserError, match="Only its owner"):
         read_protected(index)
+
+
+def test_a_part_of_an_index_stays_under_its_policy(tmp_path):
+    index = protect(tmp_path, STAFF, {"head": "Bob", "relation": "salary"})
+    rows = [("Bob", "works at", "Mill"), ("Cyd", "salary", "18000")]
+    graph = index.graph
+    numbers = np.array([(graph.find(h), graph.relation_ids.index(r), graph.find(t)) for h, r, t in rows])
+    part = build_part(graph, numbers, tmp_path / "part", index.policy)
+    assert facts(part.graph) == rows and part.policy == index.policy and not holds(part, "Ada")
+    assert part.graph.protected_targets(1).tolist() == [part.graph.find("Bob")]
 
 
 def test_a_head_that_has_only_protected_facts_leaves_no_trace(tmp_path):
