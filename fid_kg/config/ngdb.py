@@ -23,7 +23,7 @@ class PredictorConfig:
     """Passes over the facts. Default: 16, more on a small graph and fewer on a very large one."""
     regularisation: float = 0.05
     """The weight of the N3 penalty."""
-    relation_weight: float = 1.0
+    relation_weight: float = 0.3
     """The weight of the loss for predicting a fact's relation."""
 
     def __post_init__(self) -> None:
@@ -72,7 +72,7 @@ class SearchConfig:
     """At each hop, edges are predicted from this many of the best entities."""
     width: int = 512
     """At each hop, known edges are followed from every known entity and this many predicted ones."""
-    incompleteness: float = 0.2
+    incompleteness: float = 0.1
     """How many true facts are taken to be missing for each that the graph holds. It scales probabilities."""
 
     def __post_init__(self) -> None:

@@ -44,9 +44,7 @@ def evaluate_ngdb(
             f"Train a model with `fid-kg ngdb train {source} --out RUN`."
         )
     if not len(getattr(facts, split)) or not (cases := facts.cases(split, per_type)):
-        raise UserError(
-            f"No {split} query can be made from {source}: too few facts are held out (--holdout)."
-        )
+        raise UserError(f"No {split} query can be made from {source}: --holdout left too few facts.")
     keep_freed_memory()
     engine = load_engine(model, facts.graph, search)
     refused = sorted({case.type for case in cases} - set(getattr(engine, "types", [c.type for c in cases])))

@@ -16,11 +16,12 @@ from torch import Tensor
 
 from fid_kg.graph.view import Ints
 from fid_kg.models.device import upload
-from fid_kg.query.rows import RULED_OUT, TARGET_FEATURES, UnseenEdges, runs_of
+from fid_kg.query.rows import PAIR_FEATURES, RULED_OUT, TARGET_FEATURES, UnseenEdges, runs_of
 
 FILE = "calibration.safetensors"
 SHARPNESS = 3  # weights on the logit: always, where the slot is empty, and by how much it holds
-_WHICH_PRIOR = (1.0, 0.0, 0.0, 0.0, *[0.0] * TARGET_FEATURES)  # then a loop's weight, then the target's
+_PAIR = slice(SHARPNESS, SHARPNESS + PAIR_FEATURES)
+_WHICH_PRIOR = (1.0, *[0.0] * (_PAIR.stop - 1 + TARGET_FEATURES))
 _HOW_MANY_PRIOR = (
     -0.7,
     1.0,
@@ -75,9 +76,11 @@ class Calibration:
                 (weights[:, :SHARPNESS] * sharpness_features(known, edges.device)).sum(1).clamp(min=0.1)
             )
             for slot, run in runs_of(slots[rows]):
-                bias = self.which[slot, SHARPNESS + 1 :] @ edges.target_features(slot)
+                bias = self.which[slot, _PAIR.stop :] @ edges.target_features(slot)
                 torch.addcmul(bias, logits[run], sharpness[run, None], out=logits[run])
-            logits[torch.arange(len(logits)), upload(sources[rows], edges.device)] += weights[:, SHARPNESS]
+            cells, features = edges.pair_features(sources[rows], slots[rows])
+            bias = (weights[:, _PAIR].index_select(0, cells // logits.shape[1]) * features).sum(1)
+            logits.view(-1).index_add_(0, cells, bias)
             # Shifted by the raw best, not the adjusted one: a pass is saved, and a bias is only a few units.
             odds = logits.sub_((best.clamp(min=RULED_OUT / 4) * sharpness)[:, None]).exp_()
             yield Rows(

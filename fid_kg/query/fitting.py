@@ -62,7 +62,7 @@ def _fit_which(
         offsets.append(offset.masked_fill(is_out & ~is_out[:, :1], RULED_OUT) * ~is_out[:, :1])
         columns = [
             ((raw - own) * ~is_out * ~is_out[:, :1])[:, None] * sharpness_features(known, device)[:, :, None],
-            (chosen == upload(sources[rows], device)[:, None])[:, None],
+            _of_chosen(*edges.pair_features(sources[rows], slots[rows]), chosen, logits.shape[1]),
             torch.stack(
                 [
                     edges.target_features(slot)[:, row]
@@ -80,6 +80,14 @@ def _fit_which(
 
     shared, own = _minimise(loss, torch.zeros_like(prior[0]), torch.zeros_like(prior))
     return prior + shared + own, torch.cat(of_sources)
+
+
+def _of_chosen(cells: Tensor, features: Tensor, chosen: Tensor, entities: int) -> Tensor:
+    """[rows, features, chosen]: the summed features of each chosen cell."""
+    wanted = chosen + entities * torch.arange(len(chosen), device=chosen.device)[:, None]
+    distinct, places = torch.cat([cells, wanted.flatten()]).unique(return_inverse=True)
+    sums = features.new_zeros(len(distinct), features.shape[1]).index_add_(0, places[: len(cells)], features)
+    return sums[places[len(cells) :].view_as(wanted)].transpose(1, 2)
 
 
 def _fit_how_many(

@@ -1,19 +1,22 @@
 """A link model's rows, computed on demand: from an entity, over a slot, to each edge the graph lacks."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fid_kg.graph.view import GraphView, Ints
 from fid_kg.models.device import upload
 from fid_kg.query.engine import LinkModel
+from fid_kg.query.rules import mine_rules
 
-TARGET_FEATURES = 5
+TARGET_FEATURES, PAIR_FEATURES = 5, 4
+_NEIGHBOURS_IN_A_SLOT = 64
 RULED_OUT = -1e4  # a finite logit, so that a row with no candidate gives zeros and not NaN
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 256, 1 << 25
 _FEATURE_BYTES = 128 << 20
@@ -56,6 +59,30 @@ class UnseenEdges:
         held[holders.source] = holders.size
         columns = [held == 0, held == 1, np.log1p(held), self._log_degrees, (held == 0) * self._log_degrees]
         return upload(np.stack(columns, dtype=np.float32), self.device, torch.float32)
+
+    @cached_property
+    def _rules(self) -> tuple[Ints, NDArray]:
+        keys, confidences = mine_rules(self.graph)
+        return np.append(keys, np.iinfo(np.int64).max), np.append(confidences, np.float32(0))
+
+    def pair_features(self, sources: Ints, slots: Ints) -> tuple[Tensor, Tensor]:
+        """Cells of the [rows, entities] table whose two entities are one or are joined by another edge, and
+        [cells, features]. A cell stands once for each such edge."""
+        others = self.graph.slots(sources)
+        keys, confidences = self._rules
+        wanted = slots[others.source] * 2 * len(self.graph.relation_ids) + others.slot
+        found = keys.searchsorted(wanted)
+        confidence = confidences[found] * (keys[found] == wanted)
+        of_others = np.stack(
+            [0 * confidence, confidence == 0, confidence > 0, confidence], 1, dtype=np.float32
+        )
+        rows, ends = self.graph.follow(others, _NEIGHBOURS_IN_A_SLOT)
+        cells = np.append(others.source[rows], np.arange(len(sources))) * self.graph.num_entities
+        loops = np.eye(1, PAIR_FEATURES, dtype=np.float32).repeat(len(sources), 0)
+        features = np.concatenate([of_others.take(rows, 0), loops])
+        return upload(cells + np.append(ends, sources), self.device), upload(
+            features, self.device, torch.float32
+        )
 
     def _slot_features(self, slot: int) -> tuple[float, float, float]:
         """Entities with a single edge in the slot tell how often one has none yet (Good and Turing)."""
