@@ -27,7 +27,8 @@ def printable(text: str) -> str:
 
 
 def fact_text(fact: Fact) -> str:
-    return f"{fact.head} --{readable(fact.relation)}--> {fact.tail}"
+    text = f"{fact.head} --{readable(fact.relation)}--> {fact.tail}"
+    return f"{text} (predicted, probability {fact.probability:.2g})" if fact.predicted else text
 
 
 def spans_of(text: str, names: Iterable[str]) -> list[tuple[int, int]]:
@@ -55,7 +56,7 @@ class Answer:
     answer: str | None = None  # None when the evidence holds no answer
     reason: str | None = None  # why there is none
     source: Source | None = None
-    confidence: float = 0.0  # the reader's probability, or retrieval's score where the graph answered
+    confidence: float = 0.0  # from the reader or the graph, times the probability of each predicted fact
     answers: tuple[str, ...] = ()  # the answer and its peers, for a question that has many
     supported: bool = False
     entities: tuple[Entity, ...] = ()
@@ -67,6 +68,11 @@ class Answer:
     @property
     def facts(self) -> list[Fact]:
         return self.subgraph.facts()
+
+    @property
+    def predicted(self) -> bool:
+        """Whether the answer rests on a fact that the graph does not have."""
+        return any(fact.predicted for fact in self.citations)
 
     @property
     def turn(self) -> Turn:
@@ -97,7 +103,7 @@ class Answer:
 
     def to_json(self) -> dict[str, Any]:
         nodes, (marks, cited) = self.subgraph.nodes, self.marks()
-        plain = ("question", "read_as", "answer", "reason", "source", "confidence", "supported")
+        plain = ("question", "read_as", "answer", "reason", "source", "confidence", "supported", "predicted")
         return {name: getattr(self, name) for name in plain} | {
             "answers": list(self.answers),
             "entities": list(map(asdict, self.entities)),
@@ -123,6 +129,7 @@ class Answer:
         groups = {
             "read as": [self.read_as] * (self.read_as != self.question),
             "why": [self.reason] if self.reason else [],
+            "predicted": ["This is a guess: the graph lacks a fact that it rests on."] * self.predicted,
             "also": [", ".join(self.answers[1:])] if self.answers[1:] else [],
             "about": [", ".join(entity.label for entity in self.entities)] if self.entities else [],
             "facts": list(map(fact_text, self.citations[:_SHOWN_FACTS])),

@@ -36,8 +36,10 @@ def draw(subgraph: Subgraph, marks: Sequence[Mark], cited: Sequence[bool]) -> st
         is_beside = x1 < x0
         x1, bend = (x0, x0 + 50) if is_beside else (x1, x0 + 30)
         stroke = 'stroke="#0b7a55" stroke-width="2"' if cited[number] else 'stroke="#c5cbd8"'
-        parts.append(f'<path d="M{x0} {y0}C{bend} {y0} {bend} {y1} {x1} {y1}" fill="none" {stroke}/>')
         name = _short(readable(edge.relation))
+        if edge.probability is not None:
+            stroke, name = f'{stroke} stroke-dasharray="5 4"', f"{name} (predicted, {edge.probability:.2g})"
+        parts.append(f'<path d="M{x0} {y0}C{bend} {y0} {bend} {y1} {x1} {y1}" fill="none" {stroke}/>')
         text = f"{name} →" if places[edge.head] < places[edge.tail] else f"← {name}"
         spot = (x0 + 110, (y0 + y1) / 2) if is_beside else (x1 - 6, y1 - 4)
         labels[spot] = list(dict.fromkeys([text, *labels[spot]]))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fid_kg.answer import Answer, Turn
 from fid_kg.answering import open_requests
@@ -12,6 +12,7 @@ from fid_kg.answering.browse import draft_questions
 from fid_kg.answering.follow_up import FollowUps, already_named
 from fid_kg.answering.judge import Judge
 from fid_kg.answering.open_requests import Draft
+from fid_kg.answering.review import Reviewer
 from fid_kg.answering.writers import EndpointWriter, LocalWriter, OnText
 from fid_kg.config.linking import LinkingConfig
 from fid_kg.config.reader import InferenceConfig
@@ -21,10 +22,12 @@ from fid_kg.errors import UserError, did_you_mean
 from fid_kg.folders import kind_of, read_manifest
 from fid_kg.index.index import Index
 from fid_kg.index.policy import require_model_policy
-from fid_kg.models.inference import predict
-from fid_kg.models.loading import is_run, load_for_inference
+from fid_kg.models.cross_encoder import CrossEncoder
+from fid_kg.models.fid import FidReader
+from fid_kg.models.inference import predict, warm_up
+from fid_kg.models.loading import check_model, is_run, load_for_inference
 from fid_kg.models.reader import MAX_QUESTION_CHARACTERS, Reader
-from fid_kg.records import Example, Passage, Question
+from fid_kg.records import Example, Prediction, Question
 from fid_kg.retrieval.examples import ExampleBuilder
 
 
@@ -47,10 +50,12 @@ class Pipeline:
             raise UserError(
                 "--graph shuffled is a control for `evaluate`; one question has no other's graph."
             )
+        check_model(inference)
         require_model_policy(index, inference.model, answering and answering.writer)
         self.index, self.inference, self.retrieval = index, inference, retrieval
         self.answering = answering = answering or AnsweringConfig()
         self.builder = ExampleBuilder(index, retrieval)
+        self.checker = CrossEncoder(answering.checker)
         self.writer = EndpointWriter(answering) if answering.endpoint else LocalWriter(answering, inference)
 
     @classmethod
@@ -94,7 +99,13 @@ class Pipeline:
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self.builder, is_reader_trained=is_run(self.inference.model))
+        is_trained = is_run(self.inference.model)
+        has_opinion = "flan-t5" in self.inference.model.lower() and self.inference.reader != "prompt"
+        opinion = self._readers_opinion if has_opinion and not is_trained else None
+        return Judge(self.builder, Reviewer(self.checker, opinion), is_reader_trained=is_trained)
+
+    def _readers_opinion(self, question: str, claims: Sequence[tuple[str, str]]) -> list[float]:
+        return cast(FidReader, self.reader).answer_odds(question, claims)
 
     def ask(
         self,
@@ -133,18 +144,23 @@ class Pipeline:
                 results[number] = open_requests.draft(case, judge, self.index.graph, abstain=abstain)
             elif not abstain:
                 to_read[number] = case.example
-            elif case.is_answerable:
-                to_read[number] = judge.for_reader(case)
             else:
-                results[number] = judge.refusal(case)
-        predictions = predict(self.reader, to_read.values(), self.inference) if to_read else ()
-        for (number, example), prediction in zip(to_read.items(), predictions, strict=True):
-            case = cases[number]
+                case = cases[number] = judge.review(case)
+                if not case.is_answerable:
+                    results[number] = judge.refusal(case)
+                elif judge.needs_reader(case):
+                    to_read[number] = judge.for_reader(case)
+        read = predict(self.reader, to_read.values(), self.inference) if to_read else ()
+        predictions = dict(zip(to_read, read, strict=True))
+        for number, (request, case) in enumerate(zip(requests, cases, strict=True)):
+            if number in results:
+                continue
+            prediction = predictions.get(number, Prediction(""))
             if abstain:
-                beyond = already_named(asked[number].text, requests[number].history)
+                beyond = already_named(asked[number].text, request.history)
                 results[number] = judge.beyond(case, judge.verdict(case, prediction), beyond)
             else:
-                results[number] = judge.answer_with(case, prediction, example)
+                results[number] = judge.answer_with(case, prediction, case.example)
         return [_as_asked(results[number], question.text) for number, question in enumerate(asked)]
 
     def write(self, draft: Draft, on_text: OnText | None = None) -> Answer:
@@ -160,12 +176,11 @@ class Pipeline:
     def warm_up(self, suggestions: int = 4) -> list[str]:
         """Load and run all that a short answer needs. Returns example questions that the graph answers."""
         drafts = draft_questions(self.index.graph, 2 * suggestions)
-        filler = (
-            Passage("", "", "This passage is long enough to load every kernel of the reader. " * 20),
-        ) * 2
-        for example in self.builder.build([Question("What is this?")]):
-            next(predict(self.reader, [replace(example, passages=filler)], self.inference))
-        answers = self.ask_many(["What is this?", *(text for text, _ in drafts)], mode="short")[1:]
+        warm_up(self.reader)
+        if self.answering.abstain:
+            self.checker.scores("What is this?", ["A warm-up."])
+        self.builder.warm_up()
+        answers = self.ask_many([*(text for text, _ in drafts), "What is this?"], mode="short")[:-1]
         good = [draft for draft, answer in zip(drafts, answers, strict=True) if answer.citations][
             :suggestions
         ]

@@ -1,14 +1,16 @@
 """What the evidence can answer, decided before the reader runs; and what to make of the reader's answer."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fid_kg.answer import Answer
-from fid_kg.answering.passages import PassageCheck, PassageSupport, holds
-from fid_kg.answering.paths import GraphSupport, PathCheck
+from fid_kg.answering.passages import PassageCheck, PassageSupport
+from fid_kg.answering.paths import Findings, GraphSupport, PathCheck
+from fid_kg.answering.review import Reviewer
 from fid_kg.answering.words import Vocabulary, Word, spelled
-from fid_kg.models.grounding import ground, mentions
+from fid_kg.models.grounding import ground, mentions, name_words, passages_hold
 from fid_kg.records import Example, Fact, Prediction, Question, Subgraph, readable
 from fid_kg.retrieval.examples import ExampleBuilder
 
@@ -20,6 +22,7 @@ _QUANTITY = re.compile(r"\W?\d[\d,. ]*\S*")
 _NEGATED = re.compile(r"\b(not|never|except|without)\b|n['’]t\b")
 _ABBREVIATED = re.compile(r"\b([A-Z]|[JS]r|Inc|Ltd|Co|Bros)\.$")
 _LISTED_RELATIONS = 8
+_SURE_PATH = 0.75  # no passage overrules a path that a review believes in this much
 _RIVAL = 0.8  # the reader may prefer a node with this share of the best one's score
 
 
@@ -30,6 +33,9 @@ class Case:
     graph: GraphSupport | None  # None unless a path answers the question
     passages: tuple[PassageSupport, ...]  # those on the question's subject
     is_given: bool = False  # the caller brought the evidence or the choices, and vouches for them
+    doubtful_paths: tuple[GraphSupport, ...] = ()  # what a review chooses from
+    doubtful_passages: tuple[PassageSupport, ...] = ()
+    protected: str | None = None  # the relation that is asked for, if the privacy policy protects it
 
     @property
     def is_answerable(self) -> bool:
@@ -37,9 +43,10 @@ class Case:
 
 
 class Judge:
-    def __init__(self, builder: ExampleBuilder, *, is_reader_trained: bool) -> None:
+    def __init__(self, builder: ExampleBuilder, reviewer: Reviewer, *, is_reader_trained: bool) -> None:
         assert builder.index is not None
         self._builder, self._index, self._is_reader_trained = builder, builder.index, is_reader_trained
+        self.reviewer = reviewer
         self.vocabulary = Vocabulary(builder.config.linking.spacy_pipeline)
         self._passages = PassageCheck(self.vocabulary, len(self._index.passages or ()))
 
@@ -55,34 +62,64 @@ class Judge:
         )
 
     def examine(self, question: Question, example: Example) -> Case:
+        """By rules alone, which cost no pass of a model."""
         words = self.vocabulary.split_question(example.question)
-        graph, relational = None, set[Word]()
-        if self._index.graph.num_facts and question.graph is None:
-            graph, relational = self._paths.check(example, words)
-        checked = (self._passages.support(passage, words, relational) for passage in example.passages)
-        found = [support for support in checked if support]
-        fullest = max((support.coverage for support in found), default=0.0)
-        passages = tuple(s for s in found if s.is_subject or s.coverage > fullest - 0.1)
-        if graph and not graph.is_exact and any(support.is_subject for support in passages):
-            graph = None  # the linker settled for a similar name, and a passage has the very one
-        negations = (match.start() for match in _NEGATED.finditer(example.question))
-        if any(not any(e.start <= at < e.end for e in example.entities) for at in negations):
-            graph = None  # a path shows what is so, never what is not
         is_given = bool(question.graph or question.passages or question.choices)
-        return Case(example, words, graph, passages, is_given)
+        has_graph = self._index.graph.num_facts and question.graph is None
+        found = self._paths.check(example, words) if has_graph else Findings()
+        if found.protected and not is_given:
+            return Case(example, words, None, (), protected=found.protected)
+        checked = (self._passages.support(passage, words, found.relational) for passage in example.passages)
+        possible = tuple(support for support in checked if support)
+        fullest = max((s.coverage for s in possible if s.is_on_topic), default=0.0)
+        passages = tuple(
+            s for s in possible if s.is_on_topic and (s.is_subject or s.coverage > fullest - 0.1)
+        )
+        negations = (match.start() for match in _NEGATED.finditer(example.question))
+        is_negated = any(not any(e.start <= at < e.end for e in example.entities) for at in negations)
+
+        def may_answer(path: GraphSupport) -> bool:
+            """A path never shows what is not so. A similar name yields to a passage with the very one."""
+            return not is_negated and (path.is_exact or not any(s.is_subject for s in passages))
+
+        graph = found.best if found.best and may_answer(found.best) else None
+        paths = tuple(filter(may_answer, found.candidates))
+        is_settled = graph is not None and not paths and not graph.is_predicted
+        return Case(example, words, graph, passages, is_given, paths, () if is_settled else possible)
+
+    def review(self, case: Case) -> Case:
+        """Where the rules are in doubt, models choose the path and the passages."""
+        example, graph, passages = case.example, case.graph, case.passages
+        if case.is_given:
+            return case
+        if case.doubtful_paths and not (_POLAR.match(example.question) or _COUNTING.search(example.question)):
+            graph = self.reviewer.best_path(example, case.doubtful_paths, graph)
+        if case.doubtful_passages:
+            passages = self.reviewer.best_passages(example.question, case.doubtful_passages)
+        return replace(case, graph=graph, passages=passages)
+
+    def _reads_facts(self, case: Case) -> bool:
+        """Not if a review has chosen among them already, or if they might talk it out of a known answer."""
+        graph = case.graph
+        return bool(graph and not graph.is_predicted and (graph.belief is None or self._is_reader_trained))
+
+    def needs_reader(self, case: Case) -> bool:
+        return bool(case.is_given or case.passages or self._reads_facts(case))
 
     def for_reader(self, case: Case) -> Example:
         """Evidence on other subjects costs time and misleads, but a trained reader is used to it."""
-        if case.is_given or (case.graph and self._is_reader_trained):
+        if case.is_given or (self._reads_facts(case) and self._is_reader_trained):
             return case.example
-        subgraph = case.example.subgraph if case.graph else Subgraph()
+        subgraph = case.example.subgraph if self._reads_facts(case) else Subgraph()
         return replace(case.example, subgraph=subgraph, passages=tuple(p.passage for p in case.passages))
 
     def refusal(self, case: Case) -> Answer:
         """No answer, and the likeliest reason."""
         example = case.example
         unknown = self.unknown_names(case)
-        if unknown and not case.passages:
+        if case.protected:
+            reason = f'The privacy policy protects "{readable(case.protected)}" here.'
+        elif unknown and not case.passages:
             reason = f'Found nothing on "{unknown[0]}" that answers this.'
         elif example.entities or case.passages:
             reason = f"The facts and passages found do not say.{self._what_is_known(example)}"
@@ -120,30 +157,50 @@ class Judge:
         if _POLAR.match(example.question):
             return self._yes_or_no(case, prediction)
         is_echo = mentions(example.question, text) and not re.search(r"\bor\b", example.question)
-        holding = [] if is_echo else [p for p in case.passages if p.bears_out(text, prediction.confidence)]
-        in_text = bool(holding)
+        holding = [] if is_echo else [p for p in case.passages if p.may_give(text)]
+        belief = self._belief(example.question, holding, prediction)
+        in_text = belief > 0.5
         if not graph:
             is_supported = in_text or (case.is_given and prediction.supported and not is_echo)
             return self.answer_with(case, prediction) if is_supported else self.refusal(case)
 
-        scores = [
-            n.score for n in example.subgraph.nodes if mentions(text, n.label) and mentions(n.label, text)
-        ]
-        least = 0.0 if self._is_reader_trained else graph.node.score * (_RIVAL if graph.is_plain else 0.5)
-        in_graph = not is_echo and bool(scores) and max(scores) >= least
-        if in_graph and graph.is_plain and not self._is_reader_trained:
-            in_graph = [fact.relation for fact in prediction.citations] == [f.relation for f in graph.path]
-        says_more = any(word.stem in p.stems for p in holding for word in graph.leftover)
-        if in_text and not in_graph and (says_more or not graph.is_plain):
+        if case.is_given or self._reads_facts(case):
+            in_graph = not is_echo and self._agrees(example, graph, prediction)
+            says_more = any(word.stem in p.stems for p in holding for word in graph.leftover)
+            text_wins = not in_graph and (says_more or not graph.is_plain)
+        else:
+            in_graph = False
+            is_peer = name_words(text) in map(name_words, graph.answers)
+            text_wins = graph.is_predicted or (not is_peer and (graph.belief or 0) < min(belief, _SURE_PATH))
+        if in_text and text_wins:
             return self.answer_with(case, replace(prediction, answers=(text,), citations=()))
         if _COUNTING.search(example.question) and not all(map(_QUANTITY.fullmatch, graph.answers)):
             return self._count(case, graph, prediction)
-        if in_graph:
-            return self.answer_with(case, prediction)
-        found = Prediction(
-            graph.node.label, graph.node.score, prediction.passage_scores, graph.answers, graph.path
-        )
-        return replace(self.answer_with(case, replace(found, supported=True)), source="graph")
+        return self.answer_with(case, prediction) if in_graph else self._from_graph(case, graph, prediction)
+
+    def _belief(self, question: str, holding: list[PassageSupport], prediction: Prediction) -> float:
+        """That the reader's words, which these passages hold, answer the question."""
+        if reviewed := [support for support in holding if support.relevance is not None]:
+            best = max(reviewed, key=lambda support: support.relevance or 0)
+            return self.reviewer.belief_in(question, best, prediction.text, prediction.confidence)
+        return float(any(support.suffices(prediction.confidence) for support in holding))
+
+    def _agrees(self, example: Example, graph: GraphSupport, prediction: Prediction) -> bool:
+        """Whether the reader chose a node that is about as good as the path's."""
+        words = name_words(prediction.text)
+        nodes = (node for node in example.subgraph.nodes if not node.linked or node.id == graph.node.id)
+        scores = [node.score for node in nodes if words and name_words(node.label) == words]
+        if self._is_reader_trained or not scores:
+            return bool(scores)
+        if not graph.is_plain:
+            return max(scores) >= 0.5 * graph.node.score
+        is_alike = [fact.relation for fact in prediction.citations] == [fact.relation for fact in graph.path]
+        return is_alike and max(scores) >= _RIVAL * graph.node.score
+
+    def _from_graph(self, case: Case, graph: GraphSupport, prediction: Prediction) -> Answer:
+        confidence, attention = graph.belief or graph.node.score, prediction.passage_scores
+        found = Prediction(graph.node.label, confidence, attention, graph.answers, graph.path, True)
+        return replace(self.answer_with(case, found), source="graph")
 
     def beyond(self, case: Case, answer: Answer, named: set[str]) -> Answer:
         """For "what else": the answer without what the conversation has already named."""
@@ -166,8 +223,7 @@ class Judge:
         if (case.is_given or (self._is_reader_trained and case.passages)) and prediction.text:
             return self.answer_with(case, prediction)
         if graph and len(example.entities) == 1:  # "is there a director for X?" asks for the name
-            found = Prediction(graph.node.label, graph.node.score, (), graph.answers, graph.path, True)
-            return replace(self.answer_with(case, found), source="graph")
+            return self._from_graph(case, graph, prediction)
         return self.refusal(case)
 
     def _joining_fact(self, example: Example, support: GraphSupport) -> Fact | None:
@@ -185,7 +241,7 @@ class Judge:
         graph, (fact, *further) = self._index.graph, support.path
         start = next(e for e in case.example.entities if e.label in (fact.head, fact.tail))
         entity, end = graph.find(start.id), graph.find(support.node.id)
-        if further or not support.is_plain or entity is None or end is None:
+        if further or fact.predicted or not support.is_plain or entity is None or end is None:
             return self.refusal(case)
         slot = next(
             s for s in graph.slots_between(entity, end) if graph.relation_labels[s >> 1] == fact.relation
@@ -201,7 +257,7 @@ class Judge:
         example, found = case.example, prediction or Prediction("")
         attention = dict(zip((read or self.for_reader(case)).passages, found.passage_scores, strict=False))
         relevant = example.passages if case.is_given else [support.passage for support in case.passages]
-        cited = {p for p in relevant if any(holds(p, answer) for answer in found.answers[:1])}
+        cited = {p for p in relevant if passages_hold([p], found.answers[:1])}
         ranked = sorted(
             example.passages, key=lambda p: (p not in cited, p not in relevant, -attention.get(p, 0))
         )
@@ -210,7 +266,7 @@ class Judge:
             read_as=example.question,
             answer=prediction.text if prediction else None,
             source="reader" if prediction else None,
-            confidence=found.confidence,
+            confidence=found.confidence * math.prod(fact.probability or 1 for fact in found.citations),
             answers=found.answers,
             supported=found.supported,
             entities=example.entities,

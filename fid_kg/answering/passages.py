@@ -7,37 +7,40 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from entity_linking.normalise import key_of
 from fid_kg.answering.words import JOINTS, SENTENCE_END, Vocabulary, Word, neighbours
-from fid_kg.models.grounding import mentions
+from fid_kg.models.grounding import mentions, passages_hold
 from fid_kg.records import Passage
 
 _LONGEST_READ = 3000  # characters; the reader sees fewer
 _QUALIFIER = re.compile(r"\s*\([^()]*\)$")  # "Heat (1995 film)"
 _DEFINITION = re.compile(r".{1,160}? (is|was) an? ")
-_LONGEST_SPLIT = 12  # words
+_LONGEST_SPLIT, _WITHIN_A_NAME = 12, 3  # words
 _MUCH_MATCHED = 1.8  # so much information is seldom matched by chance
+_LEAST_SHARED = 0.25
 _SURE_READER, _FAIRLY_SURE = 0.85, 0.1
 
 
 @dataclass(frozen=True)
 class PassageSupport:
     passage: Passage
+    is_on_topic: bool  # by its words. If not, it has the question's names, and only a review can accept it.
     is_subject: bool  # the question names its title
     stems: frozenset[str]
     coverage: float  # its share of what the question says
     least_confidence: float  # how sure the reader must be of an answer from it
     only_title: bool = False  # the one answer that it can give is its own title
+    relevance: float | None = None  # the cross-encoder's score, after a review
 
-    def bears_out(self, answer: str, confidence: float) -> bool:
+    def may_give(self, answer: str) -> bool:
         if self.only_title and not mentions(answer, _QUALIFIER.sub("", self.passage.title)):
             return False
-        return confidence >= self.least_confidence and holds(self.passage, answer)
+        return passages_hold([self.passage], [answer])
 
-
-def holds(passage: Passage, answer: str) -> bool:
-    return mentions(f"{passage.title} {passage.text}", answer)
+    def suffices(self, confidence: float) -> bool:
+        return self.is_on_topic and confidence >= self.least_confidence
 
 
 class PassageCheck:
@@ -47,7 +50,7 @@ class PassageCheck:
         self._least_coverage = min(max(0.22 * math.log10(collection_size + 1) - 0.1, 0.5), 0.88)
 
     def support(
-        self, passage: Passage, words: Sequence[Word], relational: set[Word]
+        self, passage: Passage, words: Sequence[Word], relational: frozenset[Word]
     ) -> PassageSupport | None:
         """`relational` words name one of the graph's relations, which text may state in other words."""
         vocabulary = self._vocabulary
@@ -64,6 +67,8 @@ class PassageCheck:
         names = [name for name in vocabulary.names(words) if not set(name) <= set(titled)]
         if not weights or not all(_holds_name(text, found, name, vocabulary) for name in names):
             return None
+        if not titled and _parts_a_name(words, found, vocabulary):
+            return None
 
         def matched(present: frozenset[str] | set[str]) -> float:
             return sum(weight for word, weight in weights.items() if word.stem in present)
@@ -73,28 +78,24 @@ class PassageCheck:
             rest = {word: weight for word, weight in weights.items() if word not in titled}
             missing = [word for word in rest if word.stem not in stems]
             lost = sum(rest[word] for word in missing if word not in relational)
-            if lost > 0.8:
-                return None
             is_reworded = sum(map(rest.__getitem__, missing)) > 0.6 * sum(rest.values())
             least = _SURE_READER if lost > 0.6 * sum(rest.values()) else _FAIRLY_SURE * is_reworded
-            return PassageSupport(passage, True, stems, matched(stems) / total, least)
-        if total < 0.7 * self._least_coverage:
+            return PassageSupport(passage, lost <= 0.8, True, stems, matched(stems) / total, least)
+        if total < 0.7 * self._least_coverage or matched(stems) < _LEAST_SHARED * total:
             return None  # "who is the president": too little to tell one passage from another
         in_sentence = max(
             matched({word.stem for word in vocabulary.split(f"{passage.title} | {sentence}")})
             for sentence in SENTENCE_END.split(body)
         )
         coverage = (matched(stems) + in_sentence) / (2 * total)
-        if coverage >= self._least_coverage or (coverage >= 0.6 and in_sentence >= _MUCH_MATCHED):
-            # An article on one film may mention another, but the director that it names is its own.
-            in_names = {word for name in names for word in name}
-            asks_attribute = bool(relational) or in_names >= set(weights)
-            is_article = bool(passage.title) and bool(_DEFINITION.match(body))
-            asking = set(weights) - in_names - relational
-            least = _SURE_READER * (bool(asking) and not any(word.stem in stems for word in asking))
-            only_title = asks_attribute and is_article
-            return PassageSupport(passage, False, stems, matched(stems) / total, least, only_title)
-        return None
+        is_on_topic = coverage >= self._least_coverage or (coverage >= 0.6 and in_sentence >= _MUCH_MATCHED)
+        # An article on one film may mention another, but the director that it names is its own.
+        in_names = {word for name in names for word in name}
+        asks_attribute = bool(relational) or in_names >= set(weights)
+        only_title = asks_attribute and bool(passage.title) and bool(_DEFINITION.match(body))
+        asking = set(weights) - in_names - relational
+        least = _SURE_READER * (bool(asking) and not any(word.stem in stems for word in asking))
+        return PassageSupport(passage, is_on_topic, False, stems, matched(stems) / total, least, only_title)
 
     def _title_in(
         self,
@@ -102,7 +103,7 @@ class PassageCheck:
         words: Sequence[Word],
         telling: dict[Word, float],
         stems: frozenset[str],
-        relational: set[Word],
+        relational: frozenset[Word],
     ) -> Sequence[Word]:
         """The question's words that spell the title, unless they seem to be part of a longer name."""
         vocabulary = self._vocabulary
@@ -121,6 +122,16 @@ class PassageCheck:
             if all(w in relational or (w.stem in stems and _may_ask(w, vocabulary)) for w in dangling):
                 return run
         return ()
+
+
+def _parts_a_name(words: Sequence[Word], found: Sequence[Word], vocabulary: Vocabulary) -> bool:
+    """In lower case, "bill thurman" is still one name, and not in a text on Uma Thurman in Kill Bill."""
+    for pair in pairwise(words):
+        if not any(w.is_capital for w in pair) and all(map(vocabulary.is_usually_capital, pair)):
+            first, second = ([at for at, w in enumerate(found) if w.key == word.key] for word in pair)
+            if first and second and not any(abs(a - b) <= _WITHIN_A_NAME for a in first for b in second):
+                return True
+    return False
 
 
 def _may_ask(word: Word, vocabulary: Vocabulary) -> bool:

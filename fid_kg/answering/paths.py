@@ -6,27 +6,28 @@ were set on development questions with `benchmarks.abstention`.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
 from entity_linking.normalise import key_of, words_of
-from fid_kg.answering.words import JOINTS, RANKING, Vocabulary, Word, neighbours, spelled
+from fid_kg.answering.words import JOINTS, RANKING, VAGUE, Vocabulary, Word, neighbours, spelled
 from fid_kg.models.embedder import TextEmbedder
-from fid_kg.models.grounding import ground
+from fid_kg.models.grounding import Grounding, ground
 from fid_kg.records import Entity, Example, Fact, Node, Subgraph
 from fid_kg.retrieval.linking import QuestionLinker
 from fid_kg.retrieval.relations import RelationNames, word_vectors
-from fid_kg.retrieval.wording import read_wording, stem
+from fid_kg.retrieval.wording import Wording, is_wrong_kind, read_wording, stem
 
-_CANDIDATES = 6
+_CANDIDATES = 8
 # A candidate's least share of the best one's score, without and with a plainly named path.
 _NEAR_BEST, _FAR_FROM_BEST = 0.6, 0.3
 _UNLIKE, _LIKE = 0.2, 0.42  # the likeness at which a word begins to be, and is wholly, accounted for
 _NAMES_A_RELATION = 0.7
 _DETOUR = 0.3  # a step that no word is as like as this was not asked for
+_LITTLE_DOUBT = 0.3
 _SURE_LINK, _CLEAR_LINK = 0.6, 0.9
 _MANY_ENTITIES = 1000  # among more, any everyday word is part of some name
 _MANY_RELATIONS = 50  # among more, any word names one by chance
@@ -41,14 +42,38 @@ class GraphSupport:
     named: float  # 0 to 1: how plainly the question names the path's relations
     leftover: tuple[Word, ...]  # the words that it does not account for
     is_exact: bool  # the question spells out a name of the entity at which it starts
+    share: float  # of the score of retrieval's best answer
+    is_vague: bool  # the question names no relation at all: "what describes X"
+    is_ruled_out: bool  # the question is about something else, or asks for a ranking; no review changes that
+    has_rival: bool  # the question names a relation that the path lacks
+    is_detour: bool  # it has a step that nothing asks for
+    is_wrong_kind: bool  # "when" ends at a name, or "who" at a number
+    belief: float | None = None  # that it answers the question, after a review
 
     @property
     def holds(self) -> bool:
-        return self.doubt < 1
+        return self.doubt < 1 and not self.is_ruled_out
 
     @property
     def is_plain(self) -> bool:
         return self.holds and self.named >= _LIKE
+
+    @property
+    def is_beyond_doubt(self) -> bool:
+        is_named = self.named >= _NAMES_A_RELATION or self.is_vague
+        return self.holds and is_named and self.doubt < _LITTLE_DOUBT and not self.is_wrong_kind
+
+    @property
+    def is_predicted(self) -> bool:
+        return any(fact.predicted for fact in self.path)
+
+
+@dataclass(frozen=True)
+class Findings:
+    best: GraphSupport | None = None  # by the rules
+    candidates: tuple[GraphSupport, ...] = ()  # for a review, unless the best is beyond doubt
+    relational: frozenset[Word] = frozenset()  # words that name a relation or the subject of the whole graph
+    protected: str | None = None  # the relation that is asked for, if the privacy policy protects it
 
 
 class PathCheck:
@@ -64,45 +89,62 @@ class PathCheck:
         """A trained retriever knows wordings that are unlike the relations' names, so it is doubted less."""
         graph = linker.index.graph
         self._graph, self._linker, self._names, self._vocabulary = graph, linker, names, vocabulary
-        self._embedder, self._caution = embedder, 0.7 if is_trained else 1.0
+        self._embedder, self._is_trained, self._caution = embedder, is_trained, 0.7 if is_trained else 1.0
         self._rows: dict[str, list[int]] = defaultdict(list)
         for row, label in enumerate(graph.relation_labels):
             self._rows[label].append(row)
 
-    def check(self, example: Example, words: Sequence[Word]) -> tuple[GraphSupport | None, set[Word]]:
-        """The best path, and the words that name a relation or the subject of the whole graph."""
+    def check(self, example: Example, words: Sequence[Word]) -> Findings:
         likeness = self._likeness(example)
         telling = [word for word in words if not word.is_small and word.key in likeness]
         generic = self._generic(telling)
         naming = {word for word in telling if likeness[word.key].max() >= _NAMES_A_RELATION}
-        relational = generic | naming if len(self._rows) <= _MANY_RELATIONS else set()
-        return self._best(example, words, likeness, generic), relational
-
-    def _best(
-        self, example: Example, words: Sequence[Word], likeness: dict[str, np.ndarray], generic: set[Word]
-    ) -> GraphSupport | None:
-        """Of retrieval's likeliest answers, the first whose path holds."""
-        nodes = _candidates(example.subgraph)
-        rejected: list[GraphSupport] = []
-        for node in nodes:
-            if node.score < _FAR_FROM_BEST * nodes[0].score or len(rejected) == _CANDIDATES:
+        relational = frozenset(generic | naming if len(self._rows) <= _MANY_RELATIONS else ())
+        best, candidates = None, []
+        for support in islice(self._supports(example, words, likeness, generic), _CANDIDATES):
+            if best is None and support.share >= (_FAR_FROM_BEST if support.is_plain else _NEAR_BEST):
+                best = support if support.holds else None
+            candidates.append(support)
+            if best is candidates[0] and (best.is_beyond_doubt or self._is_trained):
+                candidates = []
                 break
-            if any(node.label in support.answers for support in rejected):
+        asking = [likeness[w.key] for w in words if w.key in likeness and not w.is_in(example.entities)]
+        if protected := self._protected(example, asking, best):
+            return Findings(protected=protected)
+        possible = (s for s in candidates if not s.is_ruled_out and (s is best or not s.node.linked))
+        return Findings(best, tuple(possible), relational)
+
+    def _supports(
+        self, example: Example, words: Sequence[Word], likeness: dict[str, np.ndarray], generic: set[Word]
+    ) -> Iterator[GraphSupport]:
+        """Retrieval's likeliest answers, one for each reading of the question."""
+        nodes, seen = _candidates(example.subgraph) if example.entities else [], set[str]()
+        for node in nodes:
+            if node.label not in seen and (found := ground(node.label, example)).citations:
+                seen.update(found.answers)
+                yield self._weigh(example, words, node, found, node.score / nodes[0].score, likeness, generic)
+
+    def _protected(
+        self, example: Example, asking: Sequence[np.ndarray], best: GraphSupport | None
+    ) -> str | None:
+        """A relation that a word names best, that the path lacks, and that is protected on the way."""
+        graph, path = self._graph, best.path if best else ()
+        rows = [row for fact in path for row in self._rows[fact.relation]]
+        labels = {name for fact in path for name in (fact.head, fact.tail)}
+        on_the_way = (node.id for node in example.subgraph.nodes if node.linked or node.label in labels)
+        entities = np.array([n for n in map(graph.find, on_the_way) if n is not None], np.int64)[:, None]
+        for like in asking:
+            relation = int(like.argmax())
+            if like[relation] < max(_LIKE, like[rows].max(initial=0) + 0.1):
                 continue
-            answers, path, _ = ground(node.label, example)
-            if not path or not example.entities:
-                continue
-            weighed = self._weigh(example, words, path, likeness, generic, len(answers) > 1)
-            support = GraphSupport(node, path, answers, *weighed)
-            if support.is_plain or (support.holds and node.score >= _NEAR_BEST * nodes[0].score):
-                return support
-            rejected.append(support)
+            slots = [2 * relation, 2 * relation + 1]
+            if graph.protects_relation(relation) or graph.is_protected(entities, slots).any():
+                return graph.relation_labels[relation]
         return None
 
     def _likeness(self, example: Example) -> dict[str, np.ndarray]:
         """For each word, how like it is to each relation."""
-        entity = example.entities[0] if example.entities else Entity("", "")
-        wording = read_wording(example.question, entity.start, entity.end)
+        wording = _wording(example)
         if not wording.words:
             return {}
         by_phrase = self._names.likeness(wording)
@@ -119,12 +161,13 @@ class PathCheck:
         self,
         example: Example,
         words: Sequence[Word],
-        path: Sequence[Fact],
+        node: Node,
+        found: Grounding,
+        share: float,
         likeness: dict[str, np.ndarray],
         generic: set[Word],
-        has_peers: bool,
-    ) -> tuple[float, float, tuple[Word, ...], bool]:
-        vocabulary = self._vocabulary
+    ) -> GraphSupport:
+        vocabulary, path = self._vocabulary, found.citations
         labels = {name for fact in path for name in (fact.head, fact.tail)}
         entities, rows = self._involved(example, labels)
         rows += [row for fact in path for row in self._rows[fact.relation]]
@@ -136,46 +179,69 @@ class PathCheck:
         is_named = named >= _LIKE
         heeds_rivals = not is_named or len(self._rows) <= _MANY_RELATIONS
         beside = self._beside_unclear_names(words, entities)
+        starts = [entity for entity in entities if entity.label in labels]
+        is_exact = any(self._is_exact(example.question, words, entity) for entity in starts)
+        is_ruled_out = not is_exact and all(self._is_guess(words, entity) for entity in starts)
 
-        beside_names = {after for word, after in pairwise(words) if word.is_in(entities)}  # "Sniper 2"
-        doubts = {}
+        after_names = {after for word, after in pairwise(words) if word.is_in(entities)}  # "Sniper 2"
+        # "the drug that treats X" says what kind of thing a node is, and asks for no `drug class`.
+        described = {word for word, after in pairwise(words) if after.key in ("that", "which", "who")}
+        doubts, has_rival = {}, False
         for word in rest:
             if word.stem in spelt or (word.is_small and not vocabulary.is_name(word)):
                 continue
             like, best = fit.get(word, 0.0), float(likeness[word.key].max()) if word in fit else 0.0
             unlike = float(np.clip((_LIKE - like) / (_LIKE - _UNLIKE), 0, 1))
             if vocabulary.is_name(word):
-                is_count = len(word.key) == 1 and word.key.isdigit() and word not in beside_names
-                doubts[word] = 2.0 * (not is_count and like < _NAMES_A_RELATION - 0.2 * (not word.is_capital))
+                is_count = len(word.key) == 1 and word.key.isdigit() and word not in after_names
+                is_ruled_out |= not is_count and like < _NAMES_A_RELATION - 0.2 * (not word.is_capital)
             elif best >= _NAMES_A_RELATION and like < min(best - 0.35, 0.55) and heeds_rivals:
-                doubts[word] = 1.0  # it asks for another relation
+                doubts[word], has_rival = 1.0, has_rival or word not in described
             elif word.key in RANKING and like < _NAMES_A_RELATION:
-                doubts[word] = 1.0 if has_peers else 0.3  # a path cannot tell which of many comes first
+                is_ruled_out |= len(found.answers) > 1  # a path cannot tell which of many comes first
+                doubts[word] = 0.3
             elif word in generic:
                 continue
             elif not is_named:
                 doubts[word] = 1.3 * unlike * self._caution
             elif word in beside and vocabulary.asked(word) < 0.8:
-                doubts[word] = 1.4 * unlike  # it may well be the rest of a longer name
+                is_ruled_out |= like < _DETOUR  # it may well be the rest of a longer name
+                doubts[word] = 1.4 * unlike
             else:
                 doubts[word] = 0.6 * unlike * self._caution * (1 - 0.7 * vocabulary.asked(word))
         doubt = sum(doubts.values())
         if named < _NAMES_A_RELATION and not any(label[:1].isdigit() for label in labels):
             # Nothing suggests that the path ends at the place or the date that is asked for.
             doubt += self._caution * any(fit[word] < _DETOUR for word in fit if word.key in ("where", "when"))
-        if len({fact.relation for fact in path}) > 1:
-            # Where the fact asked for is missing, retrieval finds a detour to another entity's.
-            doubt += self._caution * (not all(self._is_asked(fact, asking, likeness) for fact in path))
-        starts = [entity for entity in entities if entity.label in labels]
-        is_exact = any(self._is_exact(example.question, words, entity) for entity in starts)
-        doubt += not is_exact and all(self._is_guess(words, entity) for entity in starts)
-        return doubt, named, tuple(word for word, share in doubts.items() if share > 0.1), is_exact
+        # Where the fact asked for is missing, retrieval finds a detour to another entity's.
+        is_varied = len({fact.relation for fact in path}) > 1
+        is_detour = is_varied and not all(self._is_asked(fact, asking, likeness) for fact in path)
+        wants_number = _wording(example).wants_number
+        return GraphSupport(
+            node,
+            path,
+            found.answers,
+            doubt=doubt + self._caution * is_detour,
+            named=named,
+            leftover=tuple(word for word, amount in doubts.items() if amount > 0.1),
+            is_exact=is_exact,
+            share=share,
+            is_vague=all(word.key in VAGUE for word in asking),
+            is_ruled_out=is_ruled_out,
+            has_rival=has_rival,
+            is_detour=is_detour,
+            is_wrong_kind=wants_number is not None and is_wrong_kind(node.label, wants_number),
+        )
 
     def _is_asked(self, fact: Fact, words: Sequence[Word], likeness: dict[str, np.ndarray]) -> bool:
         """By its relation, or by the kind of thing at an end, as "team" asks for "Payments Team"."""
         kinds = {stem(word) for label in (fact.head, fact.tail) for word in words_of(label)[1:][-1:]}
-        rows = self._rows[fact.relation]
-        return any(word.stem in kinds or likeness[word.key][rows].max() >= _DETOUR for word in words)
+
+        def names_it(like: np.ndarray) -> bool:
+            own, best = like[self._rows[fact.relation]].max(), like.max()
+            return own >= _DETOUR and (best < _NAMES_A_RELATION or own > best - 0.25)
+
+        return any(word.stem in kinds or names_it(likeness[word.key]) for word in words)
 
     def _involved(self, example: Example, labels: set[str]) -> tuple[list[Entity], list[int]]:
         """The question's entities that are on the path or next to it, and the relations that lead to them."""
@@ -228,9 +294,15 @@ class PathCheck:
             inside = [position for position, word in enumerate(words) if word.is_in([entity])]
             mention = [words[position] for position in inside]
             is_unclear = entity.score < _CLEAR_LINK or self._vocabulary.are_everyday(mention)
-            if mention and is_unclear and not any(word.is_capital for word in mention):
+            lost_capitals = not entity.label.islower() and not any(word.is_capital for word in mention)
+            if mention and is_unclear and lost_capitals:
                 beside |= neighbours(words, inside[0], inside[-1] + 1)
         return beside
+
+
+def _wording(example: Example) -> Wording:
+    entity = example.entities[0] if example.entities else Entity("", "")
+    return read_wording(example.question, entity.start, entity.end)
 
 
 def _candidates(subgraph: Subgraph) -> list[Node]:

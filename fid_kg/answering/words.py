@@ -31,8 +31,9 @@ _FRAMING = word_set(
     "term terms topic topics kind kinds sort sorts type types thing things person people exactly "
     "summary summarise summarize overview explain paragraph sentence sentences brief briefly short "
     "appear appears appeared feature features featured apply applies applicable belong belongs fall falls "
-    "find share shares shared co s t d ll ve don didn doesn isn wasn ok okay thanks like want"
+    "find share shares shared co s t d ll ve don didn doesn isn wasn ok okay thanks like want few give"
 )
+VAGUE = (_FRAMING - word_set("kind kinds sort sorts type types")) | {"where", "when"}
 
 
 class Word(NamedTuple):
@@ -85,6 +86,9 @@ class Vocabulary:
         """Whether all are common and mostly written in lower case, whatever their case here."""
         zipf, capitalised = self._lexicon.zipf, self._lexicon.capitalised
         return all(w.is_small or (zipf(w.key) >= _RARE and capitalised(w.key) < 0.75) for w in words)
+
+    def is_usually_capital(self, word: Word) -> bool:
+        return not word.is_small and self._lexicon.capitalised(word.key) >= 0.5
 
     def is_name(self, word: Word) -> bool:
         if word.key in _BEFORE_NAMES:

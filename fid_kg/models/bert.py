@@ -8,6 +8,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
+from fid_kg.models.t5 import ops
+
+_MANY_TOKENS = 96  # from here on, compiling a faster kernel for the shape pays
 _WORDS = "embeddings.word_embeddings.weight"
 _PLAIN = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
 
@@ -16,6 +19,7 @@ class Bert:
     def __init__(self, config: dict[str, Any], weights: dict[str, Tensor]) -> None:
         self._config, self._weights = config, weights
         self.word_embeddings = weights[_WORDS]
+        self.is_classifier = "classifier.weight" in weights
         self.padding: int = config.get("pad_token_id") or 0
 
     @classmethod
@@ -25,12 +29,13 @@ class Bert:
         if not ({"position_embedding_type": "absolute"} | config).items() >= _PLAIN.items():
             return None
         weights = load_file(path, device=device) if path.is_file() else {}
-        return cls(config, {name: w.float() for name, w in weights.items()}) if _WORDS in weights else None
+        weights = {name.removeprefix("bert."): weight.float() for name, weight in weights.items()}
+        return cls(config, weights) if _WORDS in weights else None
 
-    def __call__(self, ids: Tensor, mask: Tensor) -> Tensor:
+    def __call__(self, ids: Tensor, mask: Tensor, segments: Tensor | int = 0) -> Tensor:
         """The last layer's states. `mask` is False on padding."""
         weights, heads = self._weights, self._config["num_attention_heads"]
-        h = self.word_embeddings[ids] + weights["embeddings.token_type_embeddings.weight"][0]
+        h = self.word_embeddings[ids] + weights["embeddings.token_type_embeddings.weight"][segments]
         h = self._norm("embeddings", h + weights["embeddings.position_embeddings.weight"][: ids.shape[1]])
         for number in range(self._config["num_hidden_layers"]):
             layer = f"encoder.layer.{number}"
@@ -45,11 +50,16 @@ class Bert:
             )
         return h
 
+    def classify(self, states: Tensor) -> Tensor:
+        return self._linear("classifier", self._linear("pooler.dense", states[:, 0]).tanh())
+
     def _add(self, name: str, residual: Tensor, branch: Tensor) -> Tensor:
         return self._norm(name, residual + self._linear(f"{name}.dense", branch))
 
     def _linear(self, name: str, x: Tensor) -> Tensor:
-        return functional.linear(x, self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
+        weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+        is_large = x.shape[:-1].numel() >= _MANY_TOKENS
+        return ops.linear(x, weight).add_(bias) if is_large else functional.linear(x, weight, bias)
 
     def _norm(self, name: str, x: Tensor) -> Tensor:
         weight, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))

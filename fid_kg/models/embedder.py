@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fid_kg.config.retrieval import DEFAULT_EMBEDDER
 from fid_kg.errors import UserError
-from fid_kg.models.hub import local_folder
+from fid_kg.models.hub import fetch
 
 Vectors = NDArray[np.float32]
 
@@ -110,23 +110,7 @@ class TextEmbedder:
 
     @cached_property
     def _folder(self) -> Path:
-        if Path(self.name).is_dir():
-            if not Path(self.name, "config.json").exists():
-                raise UserError(f"{self.name} holds no model: it has no config.json. Check --embedder.")
-            return Path(self.name)
-        if cached := local_folder(self.name, "model.safetensors", "modules.json"):
-            return cached
-        from huggingface_hub import snapshot_download
-
-        try:
-            wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
-            return Path(snapshot_download(self.name, allow_patterns=wanted))
-        except Exception as error:  # the hub raises a different type for each way to fail
-            reason = str(error).strip().splitlines()[0]
-            raise UserError(
-                f"Cannot load the embedder {self.name!r}: {reason} "
-                "Give --embedder a folder, or the name of a sentence-transformers model."
-            ) from error
+        return fetch(self.name, "--embedder", "modules.json")
 
     def _read(self, name: str) -> Any:
         path = self._folder / name

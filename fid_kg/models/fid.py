@@ -29,6 +29,7 @@ from fid_kg.records import Example, Subgraph, readable
 
 _FACT_TOKENS = 64
 _CANDIDATE_TOKENS = 8  # every passage pays for these; the best candidate is kept whole even if it is longer
+_LEAST_DOUBT = 1e-4
 _CHARACTERS_PER_TOKEN = 20  # no token is longer, so longer text need not be tokenised to be cut
 
 
@@ -175,6 +176,24 @@ class FidReader(Reader):
             shares[kept[number]] = torch.from_numpy(scores).softmax(0).numpy()
             outputs[number] = outputs[number]._replace(passage_scores=tuple(shares.tolist()))
         return outputs
+
+    def answer_odds(self, question: str, claims: Sequence[tuple[str, str]]) -> list[float]:
+        """For each (evidence, answer), the log-odds of that answer against "unanswerable".
+
+        The prompt is one that Flan-T5 was tuned on. Other models, and trained runs, make nothing of it.
+        """
+        asked = f'Question: {question} (If the question is unanswerable, say "unanswerable")'
+        prompts = self.tokenise([f"{evidence}\n{asked}" for evidence, _ in claims])
+        refusal = self.target_tokens("unanswerable")
+        inputs = [
+            ReaderInput(
+                FidText([], [prompt], [self.end_token]), None, [self.target_tokens(answer), refusal], 0
+            )
+            for prompt, (_, answer) in zip(prompts, claims, strict=True)
+        ]
+        outputs = self.predict(inputs, InferenceConfig())
+        sureness = torch.tensor([output.confidence for output in outputs]).logit(_LEAST_DOUBT).tolist()
+        return [-odds if output.choice else odds for odds, output in zip(sureness, outputs, strict=True)]
 
     def _encode(self, tokens: Tokens, options: InferenceConfig) -> tuple[Fused, list[list[int]]]:
         if options.keep_passages and max(map(len, tokens.lengths)) > options.keep_passages:

@@ -4,23 +4,41 @@ Citations are picked from the subgraph by this code, so a model cannot invent on
 """
 
 import re
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from fid_kg.records import Example, Fact, Subgraph
+from fid_kg.records import Example, Fact, Passage, Subgraph
 
 _MAX_PATH_LENGTH = 4
-_ARTICLES = {"a", "an", "the"}
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese: each character counts as a word
+_WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
+_ARTICLES = frozenset({"a", "an", "the"})
 
 
-def _words(text: str) -> list[str]:
-    words = re.findall(r"[^\W_]+", text.casefold())
-    return [word for word in words if word not in _ARTICLES] or words
+def _fold(text: str) -> str:
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).casefold()
 
 
-def mentions(text: str, name: str) -> bool:
-    words = _words(name)
-    return bool(words) and f" {' '.join(words)} " in f" {' '.join(_words(text))} "
+@lru_cache(maxsize=4096)
+def name_words(name: str) -> tuple[str, ...]:
+    """Two spellings are one name if these are equal: case, punctuation and a leading article are dropped."""
+    words = _WORD.findall(_fold(name))
+    return tuple(words[1:] if len(words) > 1 and words[0] in _ARTICLES else words)
+
+
+def mentions(text: str, *names: str) -> bool:
+    """Whether the text has any of the names' words in a row."""
+    text = _fold(text)
+    # Substring tests rule out most texts far more cheaply than splitting them into words.
+    likely = [words for words in map(name_words, names) if words and all(word in text for word in words)]
+    spaced = f" {' '.join(_WORD.findall(text))} " if likely else ""
+    return any(f" {' '.join(words)} " in spaced for words in likely)
+
+
+def passages_hold(passages: Iterable[Passage], answers: Collection[str]) -> bool:
+    return any(mentions(f"{passage.title} {passage.text}", *answers) for passage in passages)
 
 
 def restore_spelling(answer: str, example: Example, round_trip: Callable[[Sequence[str]], list[str]]) -> str:
@@ -78,8 +96,8 @@ class Grounding(NamedTuple):
 
 
 def ground(answer: str, example: Example) -> Grounding:
-    subgraph, words = example.subgraph, _words(answer)
-    named = [n for n, node in enumerate(subgraph.nodes) if words and _words(node.label) == words]
+    subgraph, words = example.subgraph, name_words(answer)
+    named = [n for n, node in enumerate(subgraph.nodes) if words and name_words(node.label) == words]
     paths, facts = _best_paths(subgraph), subgraph.facts()
     if reached := [paths[n] for n in named if n in paths]:
         path = max(reached, key=lambda path: path.strength)
@@ -89,7 +107,7 @@ def ground(answer: str, example: Example) -> Grounding:
     touching = [
         fact for fact, e in zip(facts, subgraph.edges, strict=True) if e.head in named or e.tail in named
     ]
-    in_passages = any(mentions(f"{passage.title} {passage.text}", answer) for passage in example.passages)
+    in_passages = passages_hold(example.passages, [answer])
     return Grounding((answer,) if answer else (), tuple(touching[:1]), bool(touching) or in_passages)
 
 

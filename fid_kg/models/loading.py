@@ -26,6 +26,14 @@ def is_run(model: str) -> bool:
     return kind_of(model) not in (None, "export")
 
 
+def check_model(options: InferenceConfig) -> None:
+    """Refuse a model that does not exist, without loading one that does."""
+    if is_run(options.model):
+        checkpoint_folder(options.model, "run", options.checkpoint)
+    elif not local_folder(options.model, "config.json"):
+        stock_config(options.model)
+
+
 def stock_config(model: str) -> Any:
     from transformers import AutoConfig
 

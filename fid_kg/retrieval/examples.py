@@ -61,12 +61,18 @@ class ExampleBuilder:
     @cached_property
     def _expander(self) -> FactRetriever:
         assert self.index is not None
-        config = replace(self.config, method="expand", retriever=None)
+        config = replace(self.config, method="expand", retriever=None, predictor=None)
         return FactRetriever(self.index.graph, self.embedder, config, self.index.fingerprint)
 
     def build(self, questions: Sequence[Question]) -> list[Example]:
         """`gold` is left empty."""
         return [example for batch in batched(questions, _BATCH) for example in self._build(batch)]
+
+    def warm_up(self) -> None:
+        """Load now what only some later question would."""
+        self.build([Question("What is this?")])
+        if self.config.predictor and self.index is not None and self.index.graph.num_facts:
+            self.retriever.predictor  # noqa: B018
 
     def _build(self, questions: Sequence[Question]) -> list[Example]:
         linked = self._link(questions)
@@ -123,7 +129,7 @@ class ExampleBuilder:
         max_facts, seeds = self.config.max_facts, own_seeds(question, graph)
         whole = len(graph.edges) <= max_facts
         # A graph that is kept whole needs only an order.
-        config = replace(self.config, method="auto", hops=2) if whole else self.config
+        config = replace(self.config, predictor=None, **({"method": "auto", "hops": 2} if whole else {}))
         retriever = FactRetriever(view_of(graph), self.embedder, config, model=self._model)
         subgraph = restore(retriever.retrieve(question.text, seeds, by_labels=not whole), graph, whole)
         if self.index is not None and self.index.graph.num_facts:

@@ -1,8 +1,9 @@
 """Finding a question's facts in one graph, by any method."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -13,22 +14,45 @@ from fid_kg.records import Subgraph
 from fid_kg.retrieval.auto import WordMatcher
 from fid_kg.retrieval.neighbourhood import neighbourhood
 from fid_kg.retrieval.nodes import NodeSearch
+from fid_kg.retrieval.predicted import broken_reading, guesses
 from fid_kg.retrieval.relations import RelationNames, word_vectors
 from fid_kg.retrieval.seeds import Seed
 from fid_kg.retrieval.selection import Evidence
-from fid_kg.retrieval.walk import top
+from fid_kg.retrieval.walk import Chain, top
 from fid_kg.retrieval.wording import read_wording, words_of
 
 if TYPE_CHECKING:
+    from fid_kg.query.fuzzy import FuzzySearch
     from fid_kg.retrieval.chain_model import ChainModel
-    from fid_kg.retrieval.learned import ChainSearch
 
-GUESS = 0.2  # the highest score of a fact that no linked entity leads to
+_UNLINKED = 0.2  # the highest score of a fact that no linked entity leads to
 _NEAREST = 3
 _MAX_DESCRIBED, _DESCRIBES = 128, 0.3
 _HEDGE, _LEARNED_HEDGE = 0.5, 0.8
+_OUTLINE_WIDTH, _BESIDE_A_GUESS = 16, 0.29
 RELEVANT = 0.3  # the score from which readers write a fact out
 _WHOLE_GRAPH, _TREE_FACTS = 10_000, 4096  # pcst takes a small graph whole, and a neighbourhood of a large one
+
+
+class _ChainFinder:
+    """By the relations' names, and by a trained model if there is one."""
+
+    def __init__(
+        self, graph: GraphView, embedder: TextEmbedder, names: RelationNames, model: "ChainModel | None"
+    ) -> None:
+        self._matcher, self._learned = WordMatcher(graph, names), None
+        if model is not None:
+            from fid_kg.retrieval.learned import ChainSearch
+
+            self._learned = ChainSearch(graph, embedder, names, model)
+
+    def texts_needed(self, text: str, seeds: Sequence[Seed]) -> list[str]:
+        learned = self._learned.texts_needed(text, seeds) if self._learned else []
+        return learned + self._matcher.texts_needed(text, seeds)
+
+    def chains(self, text: str, seeds: Sequence[Seed], hops: int, width: int) -> list[Chain]:
+        chains = self._matcher.chains(text, seeds, hops, width)
+        return self._learned.chains(text, seeds, width, chains) if self._learned else chains
 
 
 class FactRetriever:
@@ -52,21 +76,26 @@ class FactRetriever:
         return RelationNames(self._graph, self._embedder, store=self._key is not None)
 
     @cached_property
-    def _matcher(self) -> WordMatcher:
-        return WordMatcher(self._graph, self.names)
+    def _known(self) -> "_ChainFinder":
+        return _ChainFinder(self._graph, self._embedder, self.names, self._model)
 
     @cached_property
-    def _search(self) -> "ChainSearch":
-        from fid_kg.retrieval.learned import ChainSearch
+    def _outlined(self) -> "_ChainFinder":
+        from fid_kg.retrieval.outline import Outline
 
-        assert self._model is not None
-        return ChainSearch(self._graph, self._embedder, self.names, self._model)
+        return _ChainFinder(cast(GraphView, Outline(self._graph)), self._embedder, self.names, self._model)
+
+    @cached_property
+    def predictor(self) -> "FuzzySearch":
+        from fid_kg.query.runs import load_search
+
+        assert self._config.predictor is not None
+        return load_search(self._config.predictor, self._graph)
 
     def texts_needed(self, text: str, seeds: Sequence[Seed]) -> list[str]:
         """What `retrieve` will embed, so that many questions can be embedded in one go."""
         if self._config.method in ("auto", "expand") and seeds:
-            learned = self._search.texts_needed(text, seeds) if self._model else []
-            return learned + WordMatcher.texts_needed(text, seeds)
+            return self._known.texts_needed(text, seeds)
         return [] if self._config.method == ("khop" if seeds else "expand") else [text]
 
     def retrieve(self, text: str, seeds: Sequence[Seed], *, by_labels: bool = False) -> Subgraph:
@@ -84,13 +113,25 @@ class FactRetriever:
             self._add_tree(evidence, text)
         elif seeds:
             hops = 1 if config.method == "expand" else config.hops or 3
-            chains = self._matcher.chains(text, seeds, hops, self._width)
-            if self._model is not None:
-                chains = self._search.chains(text, seeds, self._width, chains)
+            chains = self._known.chains(text, seeds, hops, self._width)
+            if config.predictor:
+                chains = self._add_predicted(evidence, text, hops, chains)
             evidence.add_chains(chains, _HEDGE if self._model is None else _LEARNED_HEDGE)
         if config.method == "auto" and evidence.room and (by_labels or not seeds):
             self._add_nearest(evidence, text, evidence.room if by_labels else _NEAREST)
         return evidence.subgraph()
+
+    def _add_predicted(self, evidence: Evidence, text: str, hops: int, known: list[Chain]) -> list[Chain]:
+        """Returns the known chains. After a guess they rank below it, as they answer another question."""
+        reading = broken_reading(self._outlined.chains(text, evidence.seeds, hops, _OUTLINE_WIDTH), known)
+        if reading is None or reading.score < RELEVANT:
+            return known
+        found = guesses(self._graph, self.predictor, reading, self._config.min_probability)
+        for guess in found:
+            evidence.add_guess(guess, reading.score * (guess.weight / found[0].weight) ** 0.5)
+        if evidence.room == evidence.max_facts:
+            return known
+        return [replace(chain, score=chain.score * reading.score * _BESIDE_A_GUESS) for chain in known]
 
     def _add_described(self, evidence: Evidence, text: str) -> None:
         """Facts whose far end is like a word of the question: `blue` for "color", `penguin` for "animal"."""
@@ -114,7 +155,7 @@ class FactRetriever:
         source, slot = slots.source[row], slots.slot[row]
         relevance = self.names.label_vectors[slot >> 1] @ self._embedder.embed([text])[0]
         place_in_slot = np.arange(len(row)) - row.searchsorted(row)
-        scores = GUESS * np.clip((2 * cosines[source] + relevance) / 3, 0, 1) * 0.95**place_in_slot
+        scores = _UNLINKED * np.clip((2 * cosines[source] + relevance) / 3, 0, 1) * 0.95**place_in_slot
         for edge in np.argsort(-scores, kind="stable").tolist():
             if not evidence.room:
                 break
@@ -126,7 +167,7 @@ class FactRetriever:
         """The seeds, or else the nearest entities, and the highest score that a fact found from them gets."""
         if evidence.seeds:
             return np.array([seed.entity for seed in evidence.seeds]), 1.0
-        return self._nodes.nearest(text, _NEAREST)[0], GUESS
+        return self._nodes.nearest(text, _NEAREST)[0], _UNLINKED
 
     def _add_neighbourhood(self, evidence: Evidence, text: str) -> None:
         """It knows nothing of relevance, so a fact's score tells only its distance."""
@@ -140,7 +181,7 @@ class FactRetriever:
 
         graph, config = self._graph, self._config
         if graph.num_facts <= _WHOLE_GRAPH:
-            ceiling = 1.0 if evidence.seeds else GUESS
+            ceiling = 1.0 if evidence.seeds else _UNLINKED
             around = neighbourhood(graph, np.arange(graph.num_entities), 1, graph.num_facts)
         else:
             starts, ceiling = self._starts(evidence, text)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fid_kg.graph.view import GraphView
 from fid_kg.records import Edge, Node, Subgraph
+from fid_kg.retrieval.predicted import Guess
 from fid_kg.retrieval.seeds import Seed
 from fid_kg.retrieval.walk import Chain, Path, Step
 
@@ -30,6 +31,7 @@ class Evidence:
         self._facts: set[Triple] = set()
         self._paths: list[tuple[float, Path]] = []
         self._beliefs: dict[int, float] = {}
+        self._probabilities: dict[Triple, float] = {}
         self._beside: dict[int, tuple[dict[int, int], bool]] = {}
 
     @property
@@ -46,6 +48,10 @@ class Evidence:
             self._paths.append((float(score), path))
             answer = path[-1][2] if answer is None else answer
             self._beliefs[answer] = max(self._beliefs.get(answer, 0.0), float(score))
+
+    def add_guess(self, guess: Guess, score: float) -> None:
+        self._probabilities |= {triple_of(step): probability for step, probability in guess.predicted.items()}
+        self.add(guess.path, score)
 
     def add_chains(self, chains: Sequence[Chain], hedge: float = 1.0) -> None:
         """Greedily, by belief for each new fact. A `hedge` below 1 spreads the budget over more chains."""
@@ -123,7 +129,8 @@ class Evidence:
             for triple in map(triple_of, path):
                 if triple not in edges:
                     head, tail = (positions.setdefault(end, len(positions)) for end in triple[::2])
-                    edges[triple] = Edge(head, graph.relation_labels[triple[1]], tail, round(score, 4))
+                    relation, probability = graph.relation_labels[triple[1]], self._probabilities.get(triple)
+                    edges[triple] = Edge(head, relation, tail, round(score, 4), probability)
         nodes = tuple(
             Node(
                 graph.entity_id(e), graph.label(e), round(self._beliefs.get(e, 0.0), 4), position < num_linked

@@ -105,6 +105,11 @@ class Chain:
     belief: float  # that this is what the question asks, against the other chains
     score: float  # the same, but low if nothing in the graph fits the question
 
+    @property
+    def identity(self) -> tuple[int, ...]:
+        """The entity at which it starts, and its slots."""
+        return self.frontier.origin, *self.frontier.slots_of(self.index)
+
 
 def top(values: np.ndarray, count: int) -> Ints:
     """The positions of the largest values, best first; ties keep their order."""
