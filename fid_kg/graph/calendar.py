@@ -54,7 +54,7 @@ class Period:
 def month_starts(years: ArrayLike, months: ArrayLike = 1) -> Floats:
     """Months count from 1, and may run on into the next year."""
     since_1970 = (np.asarray(years, np.int64) - 1970) * 12 + np.asarray(months, np.int64) - 1
-    return since_1970.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64) * float(DAY)
+    return since_1970.astype("datetime64[M]").astype("datetime64[D]").astype(np.float64) * DAY
 
 
 def year_periods(years: ArrayLike) -> tuple[Floats, Floats]:

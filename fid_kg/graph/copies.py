@@ -29,7 +29,7 @@ _DECLARATIONS = {  # and whether the copy is reversed
 }
 _MUTUAL = re.compile(r"(is |has )?(spouse|married|sibling|(unmarried |life )?partner)s?( to| of| with)?")
 _ENOUGH_PUBLIC_FACTS = 10
-_ENOUGH_REVERSED = 3
+_ENOUGH_REVERSED = ((2, 0.5), (10, 0.2))  # so many facts, and this share of the smaller relation
 
 
 class Mirror(NamedTuple):
@@ -125,17 +125,23 @@ def _reversals(facts: layout.Triples, judged: Bools, entities: int) -> Iterator[
     sizes = np.bincount(relations).tolist()
     for pair, count in zip(*(each.tolist() for each in np.unique(pairs, return_counts=True)), strict=True):
         relation, copy = divmod(pair, len(judged))
-        share, copy_share = count / sizes[relation], count / sizes[copy]
-        if (
-            max(share, copy_share) < 0.5
-            or copy_share < 0.2
-            or (count < _ENOUGH_REVERSED and share * copy_share < 1)
-        ):
-            continue
-        rows = (relations == relation) | (relations == copy)
-        by_chance = sizes[relation] * sizes[copy] / len(np.union1d(heads[rows], tails[rows])) ** 2
-        if share * copy_share == 1 or count >= 2 * by_chance:
+        if count == sizes[relation] == sizes[copy]:
             yield Mirror(relation, copy)
+        elif _are_enough(count, sizes[relation], sizes[copy], 0):
+            is_own, is_copy = relations == relation, relations == copy
+            starts, ends = (np.bincount(end[is_copy], minlength=entities) for end in (heads, tails))
+            by_chance = np.minimum(starts[tails[is_own]] * ends[heads[is_own]] / sizes[copy], 1).sum()
+            if _are_enough(count, sizes[relation], sizes[copy], float(by_chance)):
+                yield Mirror(relation, copy)
+
+
+def _are_enough(reversed_facts: int, size: int, copy_size: int, by_chance: float) -> bool:
+    """Real graphs state the inverse of only some facts: in DB15K, a third of `influenced`."""
+    excess = reversed_facts - by_chance
+    return any(
+        excess >= max(count, share * (min(size, copy_size) - by_chance), share / 2 * (copy_size - by_chance))
+        for count, share in _ENOUGH_REVERSED
+    )
 
 
 def reified(draft: Draft, protection: Protection) -> Bools:

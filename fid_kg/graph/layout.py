@@ -1,5 +1,7 @@
 """Facts as three columns of numbers -> the store's adjacency arrays."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -43,7 +45,7 @@ def positions(order: NDArray, size: int) -> Column:
     return result
 
 
-def adjacency(facts: Triples, entities: int, relations: int) -> dict[str, NDArray]:
+def adjacency(facts: Triples, entities: int, relations: int) -> dict[str, Any]:
     heads, relation, tails = facts
     source, slot, neighbours = distinct_rows(
         (

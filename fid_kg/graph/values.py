@@ -195,8 +195,8 @@ class ValueTable:
                     matches[row] = holds(_value(self.readings[row], label(self.owners[row])), value)
             period = Period.of(rounded)
         rows = np.flatnonzero(is_date)
-        columns = (self.readings[name][rows] for name in ("start", "end", "zone"))
-        matches[rows], is_coarse[rows] = _order_periods(*columns, operator=operator, period=period)
+        starts, ends, zones = (self.readings[name][rows] for name in ("start", "end", "zone"))
+        matches[rows], is_coarse[rows] = _order_periods(starts, ends, zones, operator, period)
         return matches, is_coarse
 
 

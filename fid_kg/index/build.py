@@ -92,7 +92,7 @@ def build_index(
 
 
 def build_part(graph: GraphView, facts: Ints, out: str | Path, policy: dict[str, Any] | None = None) -> Index:
-    """An index of some [facts, 3] of a graph, without aliases. `policy` is the record of the graph's index."""
+    """An index of some [facts, 3] of a graph, without aliases. `policy` is its index's record."""
     with staged_folder(out, "index") as folder:
         _save_graph(built := graph.part(facts), folder)
         described = _index_names(built, folder, _DEFAULTS, None, policy)

@@ -116,7 +116,8 @@ class Mentions:
     @cached_property
     def _names(self) -> tuple[dict[str, list[int]], set[str]]:
         """Each name's bearers, and every opening of a name, as words without spaces between them."""
-        names, openings = defaultdict(list), set()
+        names: dict[str, list[int]] = defaultdict(list)
+        openings: set[str] = set()
         for entity, name in self._spellings():
             words = words_of(_POSSESSIVE.sub("", name))[:_LONGEST_NAME]
             if words and entity not in names[key := "".join(words)][-1:]:

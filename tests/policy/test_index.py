@@ -160,6 +160,16 @@ def test_mirrors_by_schema_and_by_name(tmp_path):
     assert secrets_of(index) == {("bob", relation, "ada") for relation in ("treats", "near", "spouse")}
 
 
+def test_a_third_of_the_facts_make_a_mirror_unless_chance_explains_them(tmp_path):
+    rng = np.random.default_rng(0)
+    taught = [(f"p{n}", "taught", f"p{n + 100}") for n in range(60)]
+    learnt = [(f"p{n + 100}", "learnt from", f"p{n if n < 20 else n + 1}") for n in range(80)]
+    born = [(f"p{n}", "born in", f"town {rng.integers(3)}") for n in range(200)]
+    hosts = [(f"town {rng.integers(3)}", "hosts", f"p{n}") for n in range(200)]
+    index = protect(tmp_path, taught + learnt + born + hosts, {"relation": "taught"}, {"relation": "born in"})
+    assert index.manifest["mirrors"] == [["taught", "learnt from"]]
+
+
 def test_a_coincidence_is_no_mirror(tmp_path):
     rows = [*STAFF, ("Ada", "doctor", "Bob"), ("Bob", "knows", "Ada"), ("Bob", "knows", "Cyd")]
     assert secrets_of(protect(tmp_path, rows, {"relation": "doctor"})) == {("Ada", "doctor", "Bob")}

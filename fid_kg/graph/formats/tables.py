@@ -164,7 +164,8 @@ class TableReader:
             if self._builder.has_policy:
                 self._builder.add_labels(ids, rows.text(column), 1, source=_name(rows, column), facts=facts)
             else:
-                self._builder.add_labels(*_distinct_pairs(ids, rows.text(column)), rank=1)
+                labelled, labels = _distinct_pairs(ids, rows.text(column))
+                self._builder.add_labels(labelled, labels, rank=1)
         if "relation_label" in roles:
             self._name_relations(*_distinct_pairs(relations, rows.text(roles["relation_label"])))
 
