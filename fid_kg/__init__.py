@@ -5,6 +5,9 @@ from typing import Any
 
 _HOMES = {
     "Answer": "answer",
+    "Budget": "config.ngdb",
+    "PredictorConfig": "config.ngdb",
+    "SearchConfig": "config.ngdb",
     "Index": "index.index",
     "InferenceConfig": "config.reader",
     "Pipeline": "pipeline",
@@ -16,6 +19,8 @@ _HOMES = {
     "UserError": "errors",
     "build_index": "index.build",
     "evaluate": "evaluation.runner",
+    "evaluate_ngdb": "evaluation.ngdb",
+    "train_ngdb": "training.ngdb",
     "train_reader": "training.reader",
 }
 __all__ = list(_HOMES)

@@ -21,6 +21,7 @@ def run(
     encoder: EncoderName = "fuzzy",
     holdout: float = HOLDOUT,
     types: Annotated[tuple[str, ...] | None, Parameter(group="Model", consume_multiple=True)] = None,
+    label_smoothing: Annotated[float, Parameter(group="Model")] = EncoderConfig.label_smoothing,
     model: Annotated[PredictorConfig | None, Parameter(name="*", group="Model")] = None,
     budget: Annotated[Budget | None, Parameter(name="*", group="Training")] = None,
     privacy: Annotated[PrivacyConfig | None, Parameter(name="*", group="P-NGDB")] = None,
@@ -39,6 +40,8 @@ def run(
         The share of an index's facts that is set aside: half to calibrate the model, half to test it.
     types
         The query types that an encoder trains on.
+    label_smoothing
+        For an encoder without --negatives, the share of each target that is spread over all entities.
     """
     model, privacy = model or PredictorConfig(), privacy or PrivacyConfig()
     config: PredictorConfig | EncoderConfig = model
@@ -50,7 +53,11 @@ def run(
                 "An encoder has no --epochs, --regularisation or --relation-weight. Use --max-steps."
             )
         config = EncoderConfig(
-            name=encoder, dimension=model.dimension, negatives=model.negatives, types=types
+            name=encoder,
+            dimension=model.dimension,
+            negatives=model.negatives,
+            types=types,
+            label_smoothing=label_smoothing,
         )
     from fid_kg.query.source import open_source
 

@@ -40,8 +40,8 @@ def evaluate_ngdb(
     require_policy(facts.policy, manifest, model)
     if facts.fingerprint != manifest["source_fingerprint"]:
         raise UserError(
-            f"{model} was trained on other facts than those of {source}, and may have seen the held-out ones. "
-            f"Train a model with `fid-kg ngdb train {source} --out RUN`."
+            f"{model} was trained on other facts than those of {source}, and may have seen the held-out "
+            f"ones. Train a model with `fid-kg ngdb train {source} --out RUN`."
         )
     if not len(getattr(facts, split)) or not (cases := facts.cases(split, per_type)):
         raise UserError(f"No {split} query can be made from {source}: --holdout left too few facts.")

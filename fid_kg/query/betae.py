@@ -51,7 +51,8 @@ def _read_names(path: Path) -> pa.Array:
 def _read_triples(path: Path, entities: int, slots: int) -> Ints:
     """[facts, 3] in the folder's numbers, each fact once and in its forward direction."""
     try:
-        rows = np.array(path.read_text("utf-8-sig").split(), np.int64).reshape(-1, 3)
+        lines = filter(str.strip, path.read_text("utf-8-sig").splitlines())
+        rows = np.loadtxt(["0 0 0", *lines], np.int64, ndmin=2)[1:]  # the first line fixes the width
     except (ValueError, OverflowError) as error:
         raise UserError.at(path, None, f"expected three whole numbers a line ({error}).") from None
     if len(wrong := np.flatnonzero(((rows < 0) | (rows >= [entities, slots, entities])).any(1))):

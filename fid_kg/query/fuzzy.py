@@ -57,11 +57,15 @@ class FuzzySearch:
         for start in range(0, len(queries), size):
             sets = FuzzySets(queries[start : start + size], self.project, self.graph, self.config.width)
             for row, query in zip(result[start:], queries[start : start + size], strict=False):
-                row[:] = sets.of(query)
-                if any(isinstance(node, Negate) for node in query.walk()):  # a guess must not veto an answer
-                    np.minimum(row, BEST_GUESS, out=row)
-                    row[exact_answers(self.graph, query)] = 1
+                row[:] = self.answer_scores(query, sets.of(query))
         return result
+
+    def answer_scores(self, query: Query, scores: Scores) -> Scores:
+        """A guess in a negated branch may lower a predicted answer, but never a known one."""
+        if any(isinstance(node, Negate) for node in query.walk()):
+            scores = np.minimum(scores, BEST_GUESS)
+            scores[exact_answers(self.graph, query)] = 1
+        return scores
 
     def trace(self, query: Query) -> "FuzzyTrace":
         return FuzzyTrace(self, FuzzySets([query], self.project, self.graph, self.config.width))
@@ -141,6 +145,10 @@ class FuzzyTrace:
         self._search = search
         self._of, self._scored, self._spread = cache(sets.of), sets.scored, cache(sets.spread)
         self._best_edges = cache(self._find_best_edges)
+
+    def scores(self, query: Query) -> Scores:
+        """What `FuzzySearch.scores` gives for the query, without a second search."""
+        return self._search.answer_scores(query, self._of(query))
 
     def score(self, node: Query, entity: int) -> float:
         return float(self._of(node)[entity])

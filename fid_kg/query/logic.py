@@ -67,7 +67,7 @@ class FuzzySets:
         if isinstance(node, Anchor):
             scores[node.entity] = 1
         elif isinstance(node, Compare):
-            scores[self._graph.compared(node.operator, node.value)] = 1
+            scores[self._graph.compared(node.operator, node.value, node.relation)] = 1
         return scores
 
     def scored(self, node: Query) -> Scored:

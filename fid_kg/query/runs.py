@@ -59,8 +59,8 @@ class _Alignment:
         if not (rows >= 0).any() or 2 * (entities >= 0).sum() < min(len(ids), len(entities)):
             raise UserError(
                 f"{folder.parents[1]} was trained on another graph: it knows {int((entities >= 0).sum()):,} "
-                f"of this one's {len(entities):,} entities and {int((rows >= 0).sum()):,} of its {len(rows):,} "
-                "relations. Train a model on this one with `fid-kg ngdb train`."
+                f"of this one's {len(entities):,} entities and {int((rows >= 0).sum()):,} of its "
+                f"{len(rows):,} relations. Train a model on this one with `fid-kg ngdb train`."
             )
         return cls(entities, (2 * rows[:, None] + torch.arange(2)).flatten().clamp(min=-1))
 

@@ -6,7 +6,6 @@ and relations are ids or labels. In a *resolved* tree, which the engines take, t
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
 from typing import Any, Literal
 
 Operator = Literal["<", "<=", "=", "!=", ">=", ">"]
@@ -61,7 +60,8 @@ class Compare(Query):
     """The numbers or dates of the graph that stand in this order to `value`."""
 
     operator: Operator
-    value: float | date | str
+    value: Any  # a number, a date or a string
+    relation: int | None = None  # once resolved, whose tails these are: it settles how 03/04/01 is read
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,7 +35,7 @@ _TAILS_IN_AN_ITEM = 16  # a hub's slot is cut into pieces, so that no step is do
 _NEGATIVES = 4096
 _TABLE_BYTES = 2 << 30
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 16, 400, 40_000
-_DEV_QUERIES = 2000
+_MOST_DEV_QUERIES, _FEWEST_DEV_QUERIES = 2000, 200
 
 
 class Items:
@@ -182,10 +182,10 @@ class PredictorTask(Task):
         runs.save_names(self.source.graph, folder)
 
     def validate(self, folder: Path, processes: Processes) -> float | None:
-        cases = link_cases(self.source.graph, self.source.valid, _DEV_QUERIES)
-        if len(cases) < _DEV_QUERIES / 10:  # too few to choose a checkpoint by
-            return None
         graph = self.source.graph
+        wanted = min(_MOST_DEV_QUERIES, _FEWEST_DEV_QUERIES + (1 << 28) // graph.num_entities)
+        if len(cases := link_cases(graph, self.source.valid, wanted)) < _FEWEST_DEV_QUERIES:
+            return None
         search = FuzzySearch(
             self.predictor, graph, calibration=Calibration.load(folder, len(self.predictor.slots))
         )
