@@ -14,13 +14,13 @@ class EncoderConfig:
     name: Name = "gqe"
     """Which encoder."""
     dimension: int | None = None
-    """Numbers for each entity. Default: 128."""
+    """Numbers for each entity. Default: 128, or 64 for q2b."""
     negatives: int | None = None
-    """Rank each query's answer against this many sampled entities. Default: against all of them."""
+    """Rank each query's answers against this many sampled entities. Default: against all of them."""
     label_smoothing: float = 0.1
     """Without --negatives, the share of each query's target that is spread over all entities."""
     types: tuple[str, ...] | None = None
-    """The query types to train on; one named twice is drawn twice as often. Default: all that it learns from."""
+    """The query types to train on; one named twice is drawn twice as often. Default: all that teach it."""
 
     def __post_init__(self) -> None:
         if self.name not in (names := get_args(Name)):

@@ -5,11 +5,11 @@ use the store's numbers.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -43,33 +43,28 @@ def sample_queries(
 
     config, types = config or SamplingConfig(), check_types(types or SHAPES)
     check_replaceable(Path(out), "queries")
-    source, counts = open_source(source, holdout), {}
-    with staged_folder(out, "queries") as folder:
-        for number, split in enumerate(track(get_args(Split), "Sampling queries", 2)):
-            known, full, seed = (
-                source.graph_before(split),
-                source.graph_through(split),
-                2 * config.seed + number,
-            )
-            cases = sample_cases(known, full, types, config.per_type, seed, max_hard=config.max_hard)
-            counts[split] = dict(Counter(case.type for case in cases))
-            np.save(folder / f"{split}.npy", getattr(source, split))
-            _write_cases(cases, folder / f"{split}.arrow")
-        if not any(counts.values()):
-            raise UserError(
-                f"No query has an answer that needs one of the {len(source.valid) + len(source.test):,} held-out "
-                "facts. Raise --holdout, ask for other --types, or use a larger graph."
-            )
-        source.graph._store.save(folder / "graph")
-        write_manifest(
-            folder,
-            "queries",
-            source_fingerprint=source.fingerprint,
-            policy=source.policy,
-            sampling=asdict(config),
-            counts=counts,
+    source, cases = open_source(source, holdout), {}
+    for number, split in enumerate(track(get_args(Split), "Sampling queries", 2)):
+        known, full, seed = source.graph_before(split), source.graph_through(split), 2 * config.seed + number
+        cases[split] = sample_cases(known, full, types, config.per_type, seed, max_hard=config.max_hard)
+    if not any(cases.values()):
+        raise UserError(
+            f"No query has an answer that needs one of the {len(source.valid) + len(source.test):,} "
+            "held-out facts. Raise --holdout, ask for other --types, or use a larger graph."
         )
+    counts = {split: dict(Counter(case.type for case in each)) for split, each in cases.items()}
+    with staged_folder(out, "queries") as folder:
+        write_sampled(source, cases, folder, sampling=asdict(config), counts=counts)
     return counts
+
+
+def write_sampled(source: Source, cases: Mapping[str, list[Case]], folder: Path, **manifest: Any) -> None:
+    """Fill an empty folder. Each case's query must have the standard shape that its type names."""
+    source.graph._store.save(folder / "graph")
+    for split in get_args(Split):
+        np.save(folder / f"{split}.npy", getattr(source, split))
+        _write_cases(cases.get(split, []), folder / f"{split}.arrow")
+    write_manifest(folder, "queries", source_fingerprint=source.fingerprint, policy=source.policy, **manifest)
 
 
 def read_sampled(path: Path) -> Source:

@@ -32,7 +32,7 @@ from fid_kg.training.ngdb import train_run
 
 # How often each type is drawn. One-hop queries carry the facts; the others mostly teach the operators.
 _MIX = {"1p": 12, "2p": 2, "3p": 2, "2i": 4, "3i": 4, "ip": 2, "pi": 2}
-_ANSWERS_A_QUERY = 16  # a full softmax learns from several at no cost
+_ANSWERS_A_QUERY = 16  # learning from several costs next to nothing
 _QUERIES_A_FACT, _FEWEST_STEPS, _MOST_STEPS = 8, 500, 20_000
 _DEV_PER_TYPE, _FEWEST_DEV_CASES = 200, 200
 
@@ -59,7 +59,7 @@ class Objective(nn.Module):
         batches = self.stream.batches(
             [item.position for item in items],
             items[0].step,
-            answers=1 if negatives else _ANSWERS_A_QUERY,
+            answers=_ANSWERS_A_QUERY,
             negatives=negatives,
         )
         return {"loss": self.losses(batches, self.config.label_smoothing).sum()}
@@ -125,9 +125,14 @@ class EncoderTask(Task):
         return self._tokens
 
     def learning_rate(self, parameter_name: str, requested: float | None) -> float:
-        rate = self.encoder.learning_rate if requested is None else requested
-        of_slots, of_operators = self.encoder.relative_rates
+        encoder = self.encoder
+        # Adam moves every coordinate alike, so a wider vector needs a lower rate.
+        usual = encoder.learning_rate * math.sqrt(encoder.default_dimension / encoder.dimension)
+        rate, (of_slots, of_operators) = usual if requested is None else requested, encoder.relative_rates
         return rate * {"encoder.entities": 1.0, "encoder.slots": of_slots}.get(parameter_name, of_operators)
+
+    def optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
 
     def save(self, weights: dict[str, Tensor], folder: Path) -> None:
         save_file(
@@ -189,7 +194,7 @@ def train_encoder(
     settings: dict[str, Any] | None = None,
     **record: Any,
 ) -> Progress:
-    """`task` may add to the objective; `settings` then tell its runs apart, and `record` joins the manifest."""
+    """`task` may add to the objective; `settings` tell its runs apart, and `record` joins the manifest."""
     config = replace(config, dimension=config.dimension or ENCODERS[config.name].default_dimension)
     training = training_for(source.graph, config, budget)
     own = {name: value for name, value in asdict(config).items() if name != "name"}

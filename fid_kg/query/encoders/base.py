@@ -31,7 +31,7 @@ class Encoder(nn.Module):
     default_dimension: ClassVar[int] = 128
     slot_vectors: ClassVar[int] = 1
     initial_scale: ClassVar[float]  # of the entities' rows
-    learning_rate: ClassVar[float]  # of the entities' rows
+    learning_rate: ClassVar[float]  # of the entities' rows, at the default dimension
     relative_rates: ClassVar[tuple[float, float]]  # of the slots' rows and of the operators, against that
 
     def __init__(self, graph: GraphView, dimension: int | None = None) -> None:
@@ -46,8 +46,7 @@ class Encoder(nn.Module):
 
     @classmethod
     def from_weights(cls, weights: dict[str, Tensor], graph: GraphView) -> Self:
-        with torch.device("meta"):
-            encoder = cls(graph, weights["entities"].shape[1])
+        encoder = cls(graph, weights["entities"].shape[1])
         encoder.load_state_dict(weights, assign=True)
         return encoder
 
@@ -123,7 +122,7 @@ class Encoder(nn.Module):
 
 
 def perceptron(dimension: int) -> nn.Sequential:
-    """Two layers whose output starts at zero, so that an operator starts as the plain one that it corrects."""
+    """Two layers whose output starts at zero, so an operator starts as the plain one that it corrects."""
     last = nn.Linear(dimension, dimension)
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)

@@ -11,8 +11,8 @@ from fid_kg.query.encoders.base import Encoder, deep_set, perceptron
 class GQE(Encoder):
     name = "gqe"
     learns_unions = True
-    initial_scale = 0.1
-    learning_rate = 0.05
+    initial_scale = 0.03
+    learning_rate = 0.03
     relative_rates = (1.0, 0.05)
 
     def build(self) -> None:

@@ -15,10 +15,11 @@ from fid_kg.query.encoders.base import Encoder, deep_set, perceptron
 
 class Query2Box(Encoder):
     name = "q2b"
+    default_dimension = 64  # its distance is no matrix product, so each dimension costs several times more
     slot_vectors = 2
     initial_scale = 0.03
-    learning_rate = 0.02
-    relative_rates = (1.0, 0.2)
+    learning_rate = 0.025
+    relative_rates = (1.0, 0.15)
     inside_weight = 0.2  # of the distance inside a box, against that outside
 
     def build(self) -> None:

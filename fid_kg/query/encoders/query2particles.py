@@ -30,8 +30,8 @@ class Query2Particles(Encoder):
     types = tuple(SHAPES)
     slot_vectors = 3  # a relation's input to the update gate, the reset gate and the new position
     initial_scale = 0.1
-    learning_rate = 0.05
-    relative_rates = (2.0, 0.05)
+    learning_rate = 0.04
+    relative_rates = (1.5, 0.05)
 
     def build(self) -> None:
         size = self.dimension

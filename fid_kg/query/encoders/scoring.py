@@ -129,13 +129,8 @@ class _BestPart(torch.autograd.Function):
         return shares
 
 
-def plain_cross_entropy(scores: Tensor, answers: Tensor, smoothing: float) -> Tensor:
-    logs = scores.log_softmax(1)
-    return -(1 - smoothing) * logs.gather(1, answers).mean(1) - smoothing * logs.mean(1)
-
-
 class _CrossEntropy(torch.autograd.Function):
-    """`plain_cross_entropy`, with the gradient written in one buffer."""
+    """torch's, averaged over each row's several answers, with the gradient written in one buffer."""
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, answers: Tensor, smoothing: float) -> Tensor:

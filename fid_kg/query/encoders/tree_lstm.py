@@ -15,8 +15,8 @@ class TreeLSTM(Encoder):
     learns_unions = True
     slot_vectors = 4  # a relation's input to the input gate, the output gate, the update and the forget gate
     initial_scale = 0.1
-    learning_rate = 0.05
-    relative_rates = (2.0, 0.05)
+    learning_rate = 0.035
+    relative_rates = (1.5, 0.1)
 
     def build(self) -> None:
         size = self.dimension
