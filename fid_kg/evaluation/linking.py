@@ -152,7 +152,7 @@ def fit_linker(index: Index, questions: Iterable[WithGold], config: LinkingConfi
     if (cut := len(annotated) // 5) >= _FEWEST_HELD_OUT:
         trial = QuestionLinker(index, config, fitted_on(annotated[cut:]))
         held_out = score_on(annotated[:cut], built_in), score_on(annotated[:cut], trial)
-    write_json(path, weights.to_json())
+    write_json(path, weights.to_json() | {"policy": index.policy})
     return FitReport(path, len(annotated), held_out)
 
 

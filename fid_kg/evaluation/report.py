@@ -10,12 +10,11 @@ from jinja2 import Environment, StrictUndefined
 
 from fid_kg.errors import UserError
 from fid_kg.evaluation.compare import Comparison, Disagreement
-from fid_kg.evaluation.plots import Axis, curve_plot
+from fid_kg.evaluation.plots import COLOURS, Axis, curve_plot
 from fid_kg.folders import atomic_text_file
 from fid_kg.records import readable
 
 _MARK = '<meta name="generator" content="fid-kg compare">'
-_COLOURS = ("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4fbf")
 _GROUP_TITLES = {
     "all": "all questions",
     "passages": "in passages only",
@@ -79,7 +78,7 @@ def render_report(comparison: Comparison) -> str:
         comparison=comparison,
         names=comparison.names,
         metric=comparison.config.metric,
-        colours=[_COLOURS[position % len(_COLOURS)] for position in range(len(comparison.runs))],
+        colours=[COLOURS[position % len(COLOURS)] for position in range(len(comparison.runs))],
         group_titles=_GROUP_TITLES,
         plots=[plot for plot in plots if plot],
         settings=_settings(comparison),
