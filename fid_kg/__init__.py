@@ -20,6 +20,7 @@ _HOMES = {
     "build_index": "index.build",
     "evaluate": "evaluation.runner",
     "evaluate_ngdb": "evaluation.ngdb",
+    "sample_queries": "query.sampled",
     "train_ngdb": "training.ngdb",
     "train_reader": "training.reader",
 }
