@@ -15,9 +15,11 @@ from fid_kg.folders import (
     check_replaceable,
     checkpoint_folder,
     kind_of,
+    read_manifest,
     staged_folder,
     write_manifest,
 )
+from fid_kg.index.policy import lineage
 from fid_kg.models.fid import FidReader
 from fid_kg.models.loading import load_checkpoint, saved_config, stock_config
 from fid_kg.training.checkpoints import Progress
@@ -89,4 +91,4 @@ def export_t5(run: str | Path, out: str | Path) -> None:
             reader.set_submodule(name, module.get_base_layer())
     with staged_folder(out, "export") as folder:
         reader.save_base(reader.state_dict(), folder)
-        write_manifest(folder, "export", settings=asdict(config))
+        write_manifest(folder, "export", settings=asdict(config), **lineage(read_manifest(run, "run")))
