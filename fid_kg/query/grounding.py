@@ -31,7 +31,8 @@ class Adjacency(NamedTuple):
 
     @classmethod
     def of(cls, graph: GraphView) -> "Adjacency":
-        counts, sizes, ids, ends = [[0]], [[0]], [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
+        counts, sizes = ([np.zeros(1, np.int64)] for _ in range(2))
+        ids, ends = ([np.zeros(0, np.int32)] for _ in range(2))
         for first in range(0, graph.num_entities, _ENTITIES_A_CHUNK):
             entities = np.arange(first, min(first + _ENTITIES_A_CHUNK, graph.num_entities))
             slots = graph.slots(entities)
@@ -107,7 +108,7 @@ def _mix(value: int) -> np.uint64:
 @njit(cache=True)
 def _between(state: Keys, low: int, high: int) -> int:
     state[0] += np.uint64(0x9E3779B97F4A7C15)
-    return low + np.int64(_mix(state[0]) % np.uint64(high - low))
+    return low + int(np.int64(_mix(state[0]) % np.uint64(high - low)))
 
 
 @njit(cache=True)

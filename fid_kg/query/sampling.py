@@ -50,7 +50,8 @@ def check_types(types: Iterable[str]) -> tuple[str, ...]:
 
 
 def _keys(indices: ArrayLike, *seeds: int) -> Keys:
-    return np.random.SeedSequence(seeds).generate_state(1, np.uint64) + np.asarray(indices, np.uint64)
+    first = np.uint64(np.random.SeedSequence(seeds).generate_state(1, np.uint64)[0])
+    return np.asarray(indices, np.uint64) + first
 
 
 class QueryStream:

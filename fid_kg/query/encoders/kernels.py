@@ -9,7 +9,8 @@ from numba import njit
 from numpy import float32
 from numpy.typing import NDArray
 
-Floats, Ints = NDArray[float32], NDArray[np.int64]
+Floats = NDArray[float32]
+Ints = NDArray[np.int64]
 
 _MATH = {"reassoc", "contract", "nsz", "nnan"}
 _kernel = njit(fastmath=_MATH, error_model="numpy", cache=True, nogil=True)
