@@ -77,6 +77,8 @@ class Pipeline:
         )
         if "predictor" in changes:
             changes["predictor"] = Path(changes["predictor"])
+        elif changes.get("method") in ("khop", "pcst"):
+            changes["predictor"] = None
         if "retriever" in changes:
             changes = {"method": "auto", **changes, "retriever": Path(changes["retriever"])}
         elif "method" in changes:

@@ -12,7 +12,8 @@ from fid_kg.retrieval.walk import Chain, Path, Step
 if TYPE_CHECKING:
     from fid_kg.query.fuzzy import FuzzySearch
 
-_CLEARER = 3.0  # a reading that needs a guess must be this much likelier than the best that needs none
+_CLEARER = 10.0  # a reading that needs a guess must be this much likelier than the best that needs none
+_SUREST = 0.95
 _SOURCES, _FAR_ENDS, _ANSWERS = 32, 8, 3
 
 
@@ -61,11 +62,14 @@ def _known(graph: GraphView, reached: dict[int, Guess], slot: int) -> list[Guess
 
 
 def _predicted(search: "FuzzySearch", reached: dict[int, Guess], slot: int, least: float) -> list[Guess]:
+    """A question takes it that the fact exists, so a far end's probability is its share among all."""
     found = search.predict(np.array(list(reached), np.int64), np.full(len(reached), slot), _FAR_ENDS)
     ways = []
-    for (source, (path, predicted, weight)), *row in zip(reached.items(), *found, strict=True):
-        for target, probability, share in zip(*(column.tolist() for column in row), strict=True):
-            step = (source, slot, target)
-            if probability >= max(least, 1e-4) and path[-1:] != ((target, slot ^ 1, source),):
-                ways.append(Guess((*path, step), predicted | {step: round(probability, 4)}, weight * share))
+    for (source, (path, predicted, weight)), *row in zip(
+        reached.items(), found.entities, found.shares, strict=True
+    ):
+        for target, share in zip(*(column.tolist() for column in row), strict=True):
+            step, probability = (source, slot, target), round(min(share, _SUREST), 4)
+            if probability and probability >= least and path[-1:] != ((target, slot ^ 1, source),):
+                ways.append(Guess((*path, step), predicted | {step: probability}, weight * share))
     return ways

@@ -32,6 +32,7 @@ SCENE = Subgraph(
         ("Who is the mentor of {}?", "Person 5", ["~mentor_of"]),
         ("Whom is {} the mentor of?", "Person 5", ["mentor_of"]),
         ("Where was the writer of {} born?", "Book 3", ["written_by", "born_in"]),
+        ("Where was the author of {} born?", "Book 3", ["written_by", "born_in"]),
         ("Which books share a writer with {}?", "Book 3", ["written_by", "~written_by"]),
         ("Who is {}'s mentor's mentor?", "Person 5", ["~mentor_of", "~mentor_of"]),
         (
