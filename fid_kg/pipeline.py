@@ -144,6 +144,8 @@ class Pipeline:
         for number, (request, case) in enumerate(zip(requests, cases, strict=True)):
             if request.mode == "long" or (request.mode == "auto" and open_requests.is_open(case.example)):
                 results[number] = open_requests.draft(case, judge, self.index.graph, abstain=abstain)
+            elif case.protected:
+                results[number] = judge.refusal(case)
             elif not abstain:
                 to_read[number] = case.example
             else:

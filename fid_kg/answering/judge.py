@@ -17,6 +17,7 @@ from fid_kg.retrieval.examples import ExampleBuilder
 _POLAR = re.compile(
     r"\W*(is|are|was|were|do|does|did|has|have|had)\b(?!.*\b(or|wh\w+|how)\b)(?! you\b)", re.I
 )
+_EITHER = re.compile(r"\bor\b")
 _COUNTING = re.compile(r"\bhow many\b", re.I)
 _QUANTITY = re.compile(r"\W?\d[\d,. ]*\S*")
 _NEGATED = re.compile(r"\b(not|never|except|without)\b|n['’]t\b")
@@ -66,7 +67,8 @@ class Judge:
         words = self.vocabulary.split_question(example.question)
         is_given = bool(question.graph or question.passages or question.choices)
         has_graph = self._index.graph.num_facts and question.graph is None
-        found = self._paths.check(example, words) if has_graph else Findings()
+        is_named = bool(_POLAR.match(example.question) or _EITHER.search(example.question))
+        found = self._paths.check(example, words, names_its_answer=is_named) if has_graph else Findings()
         if found.protected and not is_given:
             return Case(example, words, None, (), protected=found.protected)
         checked = (self._passages.support(passage, words, found.relational) for passage in example.passages)
@@ -156,7 +158,9 @@ class Judge:
         prediction = replace(prediction, text=text, answers=(text, *prediction.answers[1:]))
         if _POLAR.match(example.question):
             return self._yes_or_no(case, prediction)
-        is_echo = mentions(example.question, text) and not re.search(r"\bor\b", example.question)
+        is_echo = not _EITHER.search(example.question) and (
+            mentions(example.question, text) or any(e.label == text for e in example.entities)
+        )
         holding = [] if is_echo else [p for p in case.passages if p.may_give(text)]
         belief = self._belief(example.question, holding, prediction)
         in_text = belief > 0.5
@@ -187,6 +191,8 @@ class Judge:
 
     def _agrees(self, example: Example, graph: GraphSupport, prediction: Prediction) -> bool:
         """Whether the reader chose a node that is about as good as the path's."""
+        if any(fact.predicted for fact in prediction.citations):
+            return False
         words = name_words(prediction.text)
         nodes = (node for node in example.subgraph.nodes if not node.linked or node.id == graph.node.id)
         scores = [node.score for node in nodes if words and name_words(node.label) == words]

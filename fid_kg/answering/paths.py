@@ -94,14 +94,16 @@ class PathCheck:
         for row, label in enumerate(graph.relation_labels):
             self._rows[label].append(row)
 
-    def check(self, example: Example, words: Sequence[Word]) -> Findings:
+    def check(self, example: Example, words: Sequence[Word], *, names_its_answer: bool) -> Findings:
+        """A path may end at one of the question's own entities only if it `names_its_answer`."""
         likeness = self._likeness(example)
         telling = [word for word in words if not word.is_small and word.key in likeness]
         generic = self._generic(telling)
         naming = {word for word in telling if likeness[word.key].max() >= _NAMES_A_RELATION}
         relational = frozenset(generic | naming if len(self._rows) <= _MANY_RELATIONS else ())
         best, candidates = None, []
-        for support in islice(self._supports(example, words, likeness, generic), _CANDIDATES):
+        supports = self._supports(example, words, likeness, generic, names_its_answer)
+        for support in islice(supports, _CANDIDATES):
             if best is None and support.share >= (_FAR_FROM_BEST if support.is_plain else _NEAR_BEST):
                 best = support if support.holds else None
             candidates.append(support)
@@ -111,15 +113,22 @@ class PathCheck:
         asking = [likeness[w.key] for w in words if w.key in likeness and not w.is_in(example.entities)]
         if protected := self._protected(example, asking, best):
             return Findings(protected=protected)
-        possible = (s for s in candidates if not s.is_ruled_out and (s is best or not s.node.linked))
-        return Findings(best, tuple(possible), relational)
+        return Findings(best, tuple(s for s in candidates if not s.is_ruled_out), relational)
 
     def _supports(
-        self, example: Example, words: Sequence[Word], likeness: dict[str, np.ndarray], generic: set[Word]
+        self,
+        example: Example,
+        words: Sequence[Word],
+        likeness: dict[str, np.ndarray],
+        generic: set[Word],
+        with_linked: bool,
     ) -> Iterator[GraphSupport]:
         """Retrieval's likeliest answers, one for each reading of the question."""
-        nodes, seen = _candidates(example.subgraph) if example.entities else [], set[str]()
-        for node in nodes:
+        nodes, seen = (
+            [node for node in _candidates(example.subgraph) if with_linked or not node.linked],
+            set[str](),
+        )
+        for node in nodes if example.entities else ():
             if node.label not in seen and (found := ground(node.label, example)).citations:
                 seen.update(found.answers)
                 yield self._weigh(example, words, node, found, node.score / nodes[0].score, likeness, generic)

@@ -14,13 +14,14 @@ from fid_kg.answering.passages import PassageSupport
 from fid_kg.answering.paths import GraphSupport
 from fid_kg.answering.words import SENTENCE_END
 from fid_kg.models.cross_encoder import CrossEncoder
-from fid_kg.models.grounding import mentions
+from fid_kg.models.grounding import mentions, name_words
 from fid_kg.records import Example, readable
 
 # For a question and (evidence, answer) pairs, the log-odds of each answer against "unanswerable".
 Opinion = Callable[[str, Sequence[tuple[str, str]]], list[float]]
 
 _FINALISTS, _PASSAGES = 3, 3
+_UNSURE = 0.1
 _OPENING, _QUOTED = 700, 400  # characters of a passage, and of the sentences that hold an answer
 _OFF_TOPIC, _NEARLY_AS_GOOD, _TITLED = -3.0, 2.0, 3.0  # in the cross-encoder's units
 
@@ -60,6 +61,8 @@ class Reviewer:
     def belief_in(self, question: str, support: PassageSupport, answer: str, confidence: float) -> float:
         """The probability that what the reader took from a passage answers the question."""
         passage = support.passage
+        if confidence < _UNSURE and name_words(answer) == name_words(passage.title):
+            return 0.0  # what a reader falls back on when it finds nothing
         sentences = SENTENCE_END.split(passage.text)
         quoted = [sentence for sentence in sentences if mentions(sentence, answer)][:2] or sentences[:1]
         [opinion] = self._opinions(question, [(f"{passage.title}: {' '.join(quoted)[:_QUOTED]}", answer)])

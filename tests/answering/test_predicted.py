@@ -88,7 +88,9 @@ def test_what_is_known_wins(pipeline, person, expected):
 
 
 @pytest.mark.parametrize("question", [f"Where does {PROTECTED} live?", f"What is the salary of {UNKNOWN}?"])
-def test_a_protected_slot_gets_no_answer_and_no_guess(pipeline, question):
+@pytest.mark.parametrize("abstain", [True, False])
+def test_a_protected_slot_gets_no_answer_and_no_guess(pipeline, question, abstain, monkeypatch):
+    monkeypatch.setattr(pipeline, "answering", replace(pipeline.answering, abstain=abstain))
     answer = pipeline.ask(question)
     assert answer.answer is None
     assert "privacy policy" in answer.reason
