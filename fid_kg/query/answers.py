@@ -57,16 +57,16 @@ class QueryEngine:
         known = search.all_of(search.query)
         if form != "select":
             unused = [f"{form.upper()} goes by known facts alone."] if self.predictor else []
-            return QueryResult(form, len(known), search, known[:0], (), unused)
+            return QueryResult(form, len(known), self.names, search, known[:0], (), unused)
         shown = known[offset:][:limit]
         start = max(offset - len(known), 0)
         room = MAX_PREDICTIONS if limit is None else limit - len(shown)
         if predictions is None:
             predictions = DEFAULT_PREDICTIONS if limit is None else MAX_PREDICTIONS
         if self.predictor is None or (stop := min(start + room, predictions)) <= start:
-            return QueryResult(form, len(known), search, shown)
+            return QueryResult(form, len(known), self.names, search, shown)
         predicted, notes = self.predictor.predict(search.query, known, start, stop)
-        return QueryResult(form, len(known), search, shown, predicted, notes)
+        return QueryResult(form, len(known), self.names, search, shown, predicted, notes)
 
 
 def _statement(query: str | Query) -> Statement:

@@ -5,18 +5,15 @@ candidates by walking back from them. An intersection finds its cheapest part an
 statistics are needed to tell which that is: a search stops before any step larger than its budget.
 """
 
-from collections import defaultdict
 from itertools import repeat
 from math import inf
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fid_kg.graph.view import GraphView, Ints
 from fid_kg.query.edges import NOTHING, Edges, Entities, Flags
-from fid_kg.query.proofs import Step, prove
-from fid_kg.query.rewriting import TailCompare
+from fid_kg.query.proofs import Step
 from fid_kg.query.tree import Anchor, Anything, Closure, Compare, Intersect, Negate, Project, Query, Union
 
 _SMALLEST_BUDGET = 512  # edges; fewer cost no less
@@ -94,7 +91,7 @@ class ExactSearch:
                 return scan
             if (matches := self.graph.count_compared(node.operator, node.value)) > budget:
                 return matches
-        return self.graph.compared(*_comparison(node))
+        return self.graph.compared(node.operator, node.value, node.relation)
 
     def _project(self, node: Project, budget: float) -> Entities | float:
         source = node.source
@@ -170,7 +167,7 @@ class ExactSearch:
         if isinstance(node, Project) and isinstance(node.source, Anchor):
             return self.edges.among(candidates, self.edges.targets(node.source.entity, node.slot))
         if isinstance(node, Compare):
-            return self.graph.satisfies(candidates, *_comparison(node))
+            return self.graph.satisfies(candidates, node.operator, node.value, node.relation)
         if isinstance(node, Project) and isinstance(node.source, Anything):
             return self._holds_backward(node, candidates)
         if (found := self.find(node, max(len(candidates), _SMALLEST_BUDGET))) is not None:
@@ -224,57 +221,51 @@ class ExactSearch:
         return self.all_of(node.source), None
 
 
-def _comparison(node: Compare) -> tuple[str, Any, int | None]:
-    return node.operator, node.value, node.relation if isinstance(node, TailCompare) else None
-
-
 class ExactTrace:
-    """A `Trace` over known facts. `prepare` finds the derivations of many answers in one pass."""
+    """A `Trace` over known facts. For many answers, `proofs` does the work of `prove` in one pass."""
 
     def __init__(self, search: ExactSearch) -> None:
         self._search = search
-        self._holds: dict[int, dict[int, bool]] = defaultdict(dict)
-        self._steps: dict[int, dict[int, list[Step]]] = defaultdict(dict)
 
     @classmethod
     def of(cls, graph: GraphView, query: Query) -> "ExactTrace":
         return cls(ExactSearch(graph, query))
 
-    def proofs(self, answers: ArrayLike) -> list[list[Step]]:
-        query, entities = self._search.query, np.asarray(answers, np.int64)
-        self.prepare(query, self._search.edges.distinct(entities))
-        return [prove(query, entity, self) for entity in entities.tolist()]
-
     def score(self, node: Query, entity: int) -> float:
-        if entity not in self._holds[id(node)]:
-            self._test(node, np.array([entity]))
-        return float(self._holds[id(node)][entity])
+        return float(self._search.holds(node, np.array([entity]))[0])
 
     def steps(self, node: Project | Closure, entity: int) -> list[Step]:
-        if entity not in self._steps[id(node)]:
-            self.prepare(node, np.array([entity]))
-        return self._steps[id(node)].get(entity, [])
+        return self._ways(node, np.array([entity])).get(entity, [])
 
-    def prepare(self, node: Query, entities: Entities) -> None:
-        if not len(entities):
-            return
-        if isinstance(node, Project | Closure):
-            find = self._last_edges if isinstance(node, Project) else self._shortest_ways
-            ways = find(node, entities)  # type: ignore[arg-type]
-            self._steps[id(node)].update(ways)
-            self.prepare(node.source, np.array(sorted({way[0].source for way in ways.values()}), np.int64))
+    def proofs(self, answers: ArrayLike) -> list[list[Step]]:
+        entities = np.asarray(answers, np.int64)
+        found = self._derivations(self._search.query, self._search.edges.distinct(entities))
+        return [list(dict.fromkeys(found.get(entity, ()))) for entity in entities.tolist()]
+
+    def _derivations(self, node: Query, members: Entities) -> dict[int, list[Step]]:
+        """A member that needs no fact is left out."""
+        found: dict[int, list[Step]] = {}
+        if isinstance(node, Project | Closure) and len(members):
+            ways = self._ways(node, members)
+            before = self._derivations(
+                node.source, np.array(sorted({way[0].source for way in ways.values()}))
+            )
+            return {end: before.get(way[0].source, []) + way for end, way in ways.items()}
+        if isinstance(node, Intersect):
+            for part in node.parts:
+                for member, steps in self._derivations(part, members).items():
+                    found.setdefault(member, []).extend(steps)
         elif isinstance(node, Union):
             for part in node.parts:
-                holds = self._test(part, entities)
-                self.prepare(part, entities[holds])
-        elif isinstance(node, Intersect):
-            for part in node.parts:
-                self.prepare(part, entities)
+                holds = self._search.holds(part, members)
+                found |= self._derivations(part, members[holds])
+                members = members[~holds]
+        return found
 
-    def _test(self, node: Query, entities: Entities) -> Flags:
-        holds = self._search.holds(node, entities)
-        self._holds[id(node)].update(zip(entities.tolist(), holds.tolist(), strict=True))
-        return holds
+    def _ways(self, node: Project | Closure, entities: Entities) -> dict[int, list[Step]]:
+        if isinstance(node, Project):
+            return self._last_edges(node, entities)
+        return self._shortest_ways(node, entities)
 
     def _last_edges(self, node: Project, entities: Entities) -> dict[int, list[Step]]:
         rows, starts = self._search.edges_to(node, entities)

@@ -70,6 +70,13 @@ class Names:
         resolved = rewrite(query, stand_in, self.relation)
         return with_compared_relations(resolved) if compares else resolved
 
+    def namesakes(self, entity: int) -> list[int]:
+        """The other entities whose names differ from this one's label only in case, accents or separators."""
+        wanted = _loose(label := self.graph.label(entity))
+        return sorted(
+            {each.number for each in self._spellings(label) if _loose(each.text) == wanted} - {entity}
+        )
+
     def _find_anchor(self, name: Any) -> Query:
         graph = self.graph
         if isinstance(name, Integral):

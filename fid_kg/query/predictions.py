@@ -9,6 +9,7 @@ from fid_kg.errors import UserError
 from fid_kg.graph.view import GraphView, Ints
 from fid_kg.index.index import Index
 from fid_kg.index.policy import require_model_policy
+from fid_kg.query.edges import Entities
 from fid_kg.query.engine import Engine, Scores
 from fid_kg.query.fuzzy import FuzzySearch
 from fid_kg.query.logic import BEST_GUESS
@@ -32,7 +33,9 @@ class Predictor:
         engine, search = load_models(run, index.graph, config)
         return cls(search, None if engine is search else engine)
 
-    def predict(self, query: Query, known: Ints, start: int, stop: int) -> tuple[list[Prediction], list[str]]:
+    def predict(
+        self, query: Query, known: Entities, start: int, stop: int
+    ) -> tuple[list[Prediction], list[str]]:
         """The best answers that are not known, from rank `start` to before `stop`, and notes on them."""
         graph = self._search.graph
         if (nodes := len(set(map(id, query.walk())))) * graph.num_entities > _MOST_SCORES:
@@ -40,7 +43,8 @@ class Predictor:
                 f"The query has {nodes:,} operations, and on a graph of this size a model can take "
                 f"{_MOST_SCORES // graph.num_entities:,}. Split it up, or ask for no predictions."
             )
-        scores = np.minimum(self._search.scores([query])[0], BEST_GUESS)
+        trace = self._search.trace(query)
+        scores = np.minimum(trace.scores(query), BEST_GUESS)
         scores[known] = 0
         candidates = np.flatnonzero(scores > 0)
         if not len(candidates):
@@ -50,7 +54,6 @@ class Predictor:
             is_kept = scores >= np.partition(scores, -stop)[-stop]
             candidates, scores = candidates[is_kept], scores[is_kept]
         best = np.argsort(-scores, kind="stable")[start:stop]
-        trace = self._search.trace(query)
         pairs = zip(candidates[best].tolist(), scores[best].tolist(), strict=True)
         return [Prediction(entity, score, prove(query, entity, trace)) for entity, score in pairs], notes
 

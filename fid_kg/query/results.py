@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from fid_kg.graph.view import GraphView
 from fid_kg.query.edges import Entities
 from fid_kg.query.exact import ExactSearch, ExactTrace
+from fid_kg.query.names import Names
+from fid_kg.query.notes import notes_on
 from fid_kg.query.proofs import Step
-from fid_kg.query.rewriting import TailCompare
 from fid_kg.query.sparql.statement import Form
-from fid_kg.query.tree import Anchor, Project
+from fid_kg.query.tree import Anchor
 
 _PROOFS_AT_ONCE = 20_000
-_FEW = 24  # ids that a loop reads sooner than Arrow
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -60,6 +60,7 @@ class QueryResult:
 
     form: Form
     count: int  # of all known answers, whatever the LIMIT
+    _names: Names = field(repr=False)
     _search: ExactSearch = field(repr=False)
     _known: Entities = field(repr=False)
     _predictions: Sequence[Prediction] = field(default=(), repr=False)
@@ -75,11 +76,8 @@ class QueryResult:
     @property
     def ids(self) -> list[str]:
         """The quickest way to read many answers."""
-        graph, known = self._search.graph, self._known
-        ids = (
-            graph.ids().take(known).to_pylist() if len(known) > _FEW else map(graph.entity_id, known.tolist())
-        )
-        return [*ids, *(graph.entity_id(each.entity) for each in self._predictions)]
+        graph = self._search.graph
+        return graph.entity_ids(self._known) + [graph.entity_id(each.entity) for each in self._predictions]
 
     @property
     def anchors(self) -> list[str]:
@@ -93,14 +91,7 @@ class QueryResult:
 
     @cached_property
     def notes(self) -> list[str]:
-        """What might surprise: protected relations, values that could not be compared, a model's fallback."""
-        graph, notes = self._search.graph, list(self._notes)
-        for node in self._search.query.walk():
-            if isinstance(node, TailCompare) and node.operator != "=":
-                notes += graph.comparison_notes(node.operator, node.value, node.relation)
-            if isinstance(node, Project) and (hidden := _hidden(graph, node)):
-                notes.append(f"The index's privacy policy hides {hidden}.")
-        return list(dict.fromkeys(notes))
+        return [*notes_on(self._search.query, self._names, is_empty=not self.count), *self._notes]
 
     def page(self, offset: int, size: int) -> tuple["QueryResult", int | None]:
         """Some of the known answers, and where the next page starts. The first has the predicted ones too."""
@@ -155,15 +146,6 @@ class QueryResult:
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
-
-
-def _hidden(graph: GraphView, node: Project) -> str | None:
-    relation = repr(graph.relation_labels[node.relation])
-    if graph.protects_relation(node.relation):
-        return relation
-    if isinstance(node.source, Anchor) and graph.is_protected([node.source.entity], node.slot)[0]:
-        return f"{relation} for {graph.label(node.source.entity)!r}"
-    return None
 
 
 class _Naming(dict[int, tuple[str, str]]):

@@ -1,22 +1,15 @@
 """Copy a query tree with changes, and keep trees within the size that every engine can take."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import is_
-from typing import Any
+from typing import Any, get_args
 
 from fid_kg.errors import UserError
-from fid_kg.query.tree import Anything, Closure, Compare, Intersect, Negate, Project, Query, Union
+from fid_kg.query.tree import Anything, Closure, Compare, Intersect, Negate, Operator, Project, Query, Union
 
 MAX_DEPTH = 100
 MAX_NODES = 20_000
-
-
-@dataclass(frozen=True, slots=True)
-class TailCompare(Compare):
-    """A comparison of one relation's tails. The relation says how 03/04/2001 is to be read."""
-
-    relation: int
 
 
 def any_of(parts: list[Query]) -> Query:
@@ -51,9 +44,9 @@ def rewrite(query: Query, stand_in: Callable[[Any], Query | None], relation: Cal
 
 
 def with_compared_relations(node: Query, relation: Any = None) -> Query:
-    """Tell each comparison in a resolved tree whose values it tests."""
+    """Tell each comparison in a resolved tree whose values it tests, which says how 03/04/2001 is read."""
     if isinstance(node, Compare):
-        return node if relation is None else TailCompare(node.operator, node.value, relation)
+        return node if relation is None else Compare(node.operator, node.value, relation)
     if isinstance(node, Intersect):
         leading_here = (
             part.relation for part in node.parts if isinstance(part, Project) and not part.inverse
@@ -79,6 +72,8 @@ def require_small(query: Query) -> None:
                 raise UserError(f"A query holds {node!r}, which is no node. Write Anchor({node!r}).")
             if isinstance(node, Intersect | Union) and not node.parts:
                 raise UserError(f"A query holds an empty {type(node).__name__}. Give it a part.")
+            if isinstance(node, Compare) and node.operator not in get_args(Operator):
+                raise UserError(f"A comparison has {node.operator!r}. Use {', '.join(get_args(Operator))}.")
             below += node.children
             if nodes + len(below) > MAX_NODES:
                 raise UserError(f"The query unfolds to more than {MAX_NODES:,} operations. Split it up.")

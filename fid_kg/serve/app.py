@@ -43,12 +43,12 @@ _STATIC = Path(__file__).parent / "static"
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": description}
     for status, description in {
+        413: "The request is too large.",
         422: "The request is malformed.",
         429: "Too many questions are waiting.",
         502: "The endpoint for open requests failed.",
     }.items()
 }
-_PROBLEMS[413] = {"description": "The request is too large."}
 
 
 class _Events(StreamingResponse):
@@ -73,7 +73,6 @@ def create_app(pipeline: Pipeline, config: ServeConfig | None = None) -> FastAPI
         version=version("fid-kg"),
         docs_url=None,  # FastAPI's own pages load scripts from a CDN
         redoc_url=None,
-        max_body_size=config.max_request_bytes,
         lifespan=lifespan,
     )
     app.add_middleware(Guard, config=config)

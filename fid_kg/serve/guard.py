@@ -6,6 +6,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -31,6 +32,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, config: ServeConfig) -> None:
         self._app, self._token, self._is_local = app, config.token, is_loopback(config.host)
+        self._max_bytes = config.max_request_bytes
         own = () if self._is_local else (config.host, socket.gethostname())
         self._names = {_name(host) for host in (*config.allowed_hosts, *own)} - {""}
 
@@ -43,7 +45,20 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        return await (self._refusal(scope) or self._app)(scope, receive, send_with_headers)
+        return await (self._refusal(scope) or self._app)(scope, self._bounded(receive), send_with_headers)
+
+    def _bounded(self, receive: Receive) -> Receive:
+        """FastAPI has its own limit only in later versions than Flower allows."""
+        received = 0
+
+        async def counting() -> Message:
+            nonlocal received
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > self._max_bytes:
+                raise HTTPException(413, f"The request has more than {self._max_bytes:,} bytes.")
+            return message
+
+        return counting
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers = Headers(scope=scope)

@@ -50,7 +50,9 @@ class Service:
         )
         self.queries = QueryEngine.open(pipeline.index, pipeline.retrieval.predictor)
         self.example_queries = example_queries(self.queries)
-        self._querying = Worker(lambda jobs: list(map(self._query, jobs)), max_queue=config.max_queue)
+        self._querying = Worker[Querying, str](
+            lambda jobs: list(map(self._query, jobs)), max_queue=config.max_queue
+        )
 
     def _query(self, asked: Querying) -> str:
         result = self.queries.run(asked.query, predictions=0 if asked.offset else asked.predictions)

@@ -4,6 +4,7 @@ import pytest
 from fid_kg.graph.build import graph_from_triples
 from fid_kg.query import exact
 from fid_kg.query.exact import ExactSearch, ExactTrace, exact_answers
+from fid_kg.query.proofs import prove
 from fid_kg.query.tree import Anchor, Anything, Closure, Intersect, Negate, Project, Union, along
 
 RELATIONS = 4
@@ -68,7 +69,9 @@ def test_answers_and_proofs_agree_with_plain_sets(entities, facts, budget, monke
         assert answers.tolist() == sorted(by_sets(query, edges, everything)), query
         answered += len(answers) > 0
         some = rng.permutation(answers)[:3]
-        for entity, proof in zip(some.tolist(), ExactTrace.of(graph, query).proofs(some), strict=True):
+        trace = ExactTrace.of(graph, query)
+        one_by_one = [(entity, prove(query, entity, trace)) for entity in some[:1].tolist()]
+        for entity, proof in [*zip(some.tolist(), trace.proofs(some), strict=True), *one_by_one]:
             assert all((step.source, step.target) in edges[step.slot] for step in proof)
             if not any(isinstance(node, Negate) for node in query.walk()):
                 assert entity in by_sets(query, edges_of(step[:3] for step in proof), everything), query

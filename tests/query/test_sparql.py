@@ -148,7 +148,7 @@ def test_a_doubtful_name_is_never_guessed(rdf, patterns, message):
         (where("?x won ?p") + " LIMIT -1", "LIMIT is -1"),
         ("SELECT ?x { # who\n  ?x won Turing Award }", "Line 2, column 17.*`Award }`.*angle brackets"),
         ("Who won the Turing Award?", "For questions, use `ask`"),
-        ("", "not valid SPARQL"),
+        ("", "empty"),
         (where("?x won ?p") + " " * 100_000, "100,000 characters"),
         (where("VALUES ?x {" + " <a>" * 2001 + "}"), "2,000 names"),
         (where("?x won ?p . " * 51), "50 triple patterns"),
@@ -157,6 +157,7 @@ def test_a_doubtful_name_is_never_guessed(rdf, patterns, message):
         (where(f"?x {'/'.join(['won?'] * 20)} <London>"), "20,000 operations"),
         (where(f"?x {'/'.join(['won'] * 200)} <London>"), "100 operations deep"),
         (Anchor("London") & "Paris", "no node"),
+        (Compare("==", 1), "Use <, <=, ="),
         (Anchor(10**6), "no entity number"),
     ],
     ids=lambda value: str(value)[:40],
@@ -183,6 +184,13 @@ def test_limit_offset_count_and_ask(engine):
     assert str(engine.run("SELECT (COUNT(*) AS ?n) { ?x won TuringAward }")) == "28"
     assert engine.run("ASK { <Jim Gray> field databases }").to_json()["boolean"]
     assert not engine.run("ASK { <Jim Gray> field compilers }")
+
+
+def test_an_empty_result_says_what_was_probably_meant(engine):
+    assert "swap" in engine.run(where("TuringAward won ?x")).notes[0]
+    assert not engine.run(where("?x field compilers ; field databases")).notes
+    tagged = QueryEngine(graph_from_triples([("Big", "stars", "Tom Hanks"), ("Big", "tag", "tom hanks")]))
+    assert "<Tom Hanks> has" in tagged.run(where("?x stars <tom hanks>")).notes[0]
 
 
 def test_python_builds_the_same_queries(engine, sample):

@@ -117,7 +117,7 @@ def test_bad_requests_get_a_message(client, body, status):
     content = iter(body) if isinstance(body, list) else body
     response = client.post("/api/ask", content=content, headers={"Content-Type": "application/json"})
     assert response.status_code == status
-    assert status == 413 or isinstance(response.json()["detail"], str)
+    assert isinstance(response.json()["detail"], str)
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,9 @@ def query_text(argument: str) -> str:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
+    source = "The input" if argument == "-" else argument
     if "\0" in text:
-        raise UserError(
-            f"{'The input' if argument == '-' else argument} is not UTF-8 text. Save it as UTF-8."
-        )
+        raise UserError(f"{source} is not UTF-8 text. Save it as UTF-8.")
+    if not text.strip():
+        raise UserError(f"{source} is empty. Expected a SPARQL query.")
     return text

@@ -74,6 +74,8 @@ def lift_terms(text: str) -> tuple[Shape, list[str]]:
     """A comment is lifted like a term, and nothing stands in its place."""
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"The query has more than {MAX_CHARACTERS:,} characters. Split it up.")
+    if not text.strip():
+        raise UserError("The query is empty.")
     if not text.isascii():
         text = (
             text.encode(errors="replace").decode().replace("\xa0", " ")

@@ -56,7 +56,7 @@ export class Evidence {
     $("#blank").textContent = answer ? "No facts were found." : "The facts behind an answer appear here.";
     // Facts that none of the question's entities leads to are guesses, and no evidence.
     const isGuess = !answer || (!answer.nodes.some((node) => node.mark !== "other") && answer.source !== "writer");
-    this.picture.show(isGuess ? [] : answer.nodes, isGuess ? [] : answer.facts, answer?.citations);
+    this.picture.show(isGuess ? [] : answer.nodes, isGuess ? [] : answer.facts, answer?.citations, this.#view === "query");
     this.#refresh();
   }
 

@@ -1,3 +1,4 @@
+import { placeInLayers } from "./layers.js";
 import { place } from "./layout.js";
 
 const LONGEST_LABEL = 26;
@@ -58,6 +59,7 @@ export class Picture {
   #edges = new Set();
   #links = [];
   #isPlaced = false;
+  #isProof = false;
   #ruler = document.createElement("canvas").getContext("2d");
 
   constructor(container, { onOpen, readable }) {
@@ -85,14 +87,16 @@ export class Picture {
     return this.#nodes.has(id);
   }
 
-  show(nodes, facts, citations = []) {
+  show(nodes, facts, citations = [], isProof = false) {
+    this.#isProof = isProof;
     this.cy.elements().remove();
     this.#nodes.clear();
     this.#edges.clear();
     this.#links = [];
     this.#isPlaced = false;
     const isOnPath = (fact) => citations.some((c) => ["head", "relation", "tail"].every((key) => c[key] === fact[key]));
-    this.add(nodes, facts.toSorted((a, b) => isOnPath(b) - isOnPath(a) || b.cited - a.cited));
+    const isGuessed = (fact) => Boolean(fact.cited && fact.predicted);
+    this.add(nodes, facts.toSorted((a, b) => isOnPath(b) - isOnPath(a) || isGuessed(b) - isGuessed(a) || b.cited - a.cited));
   }
 
   /** New nodes gather around `origin`. */
@@ -132,7 +136,7 @@ export class Picture {
     if (this.cy.nodes(".new").length) this.#place(origin, width / height);
     this.cy.fit(undefined, 18);
     if (this.cy.zoom() > 1.15) this.cy.zoom(1.15).center();
-    if (whole || this.cy.zoom() >= LEGIBLE) return;
+    if (whole || this.cy.zoom() >= LEGIBLE || (this.#isProof && !this.cy.nodes(".open").length)) return;
     const focus = [this.cy.nodes(".open"), this.cy.edges(".cited").slice(0, 2).connectedNodes(), this.cy.nodes(".entity")];
     this.cy.zoom(LEGIBLE).center(focus.find((nodes) => nodes.length));
   }
@@ -143,8 +147,10 @@ export class Picture {
       const size = { width: node.data("width"), height: node.data("height") };
       boxes.set(id, node.hasClass("new") ? size : { ...size, ...node.position() });
     }
-    const linked = this.cy.nodes(".entity").map((node) => node.data("entity"));
-    place(boxes, this.#links, this.#isPlaced && this.has(origin) ? [origin] : linked, shape);
+    const marked = (selector) => this.cy.nodes(selector).map((node) => node.data("entity"));
+    const linked = marked(".entity");
+    if (this.#isProof && !this.#isPlaced) placeInLayers(boxes, this.#links, linked, marked(".answer, .predicted"), shape);
+    else place(boxes, this.#links, this.#isPlaced && this.has(origin) ? [origin] : linked, shape);
     this.#isPlaced = true;
     this.cy.batch(() => {
       for (const [id, { x, y }] of boxes) this.#nodes.get(id).position({ x, y }).removeClass("new");

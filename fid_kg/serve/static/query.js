@@ -118,12 +118,11 @@ export class QueryTab {
 /** The proofs of some answers as one subgraph. */
 function picture(answers, anchors) {
   const facts = answers.flatMap(({ proof }) => proof).map((fact) => ({ ...fact, cited: true }));
-  const nodes = new Map();
+  const nodes = new Map(answers.map(({ id, label, predicted }) => [id, { id, label, mark: predicted ? "predicted" : "answer" }]));
   for (const { head, head_id, tail, tail_id } of facts) {
     for (const [id, label] of [[head_id, head], [tail_id, tail]]) {
-      nodes.set(id, { id, label, mark: anchors.includes(id) ? "entity" : "path" });
+      if (!nodes.has(id)) nodes.set(id, { id, label, mark: anchors.includes(id) ? "entity" : "path" });
     }
   }
-  for (const { id, label, predicted } of answers) nodes.set(id, { id, label, mark: predicted ? "predicted" : "answer" });
   return { nodes: [...nodes.values()], facts };
 }
