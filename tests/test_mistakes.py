@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.resources import files
 from pathlib import Path
+from pkgutil import resolve_name
+from unittest.mock import Mock
 
-import numpy as np
 import pytest
 import torch
-import uvicorn
 
 from fid_kg.cli.app import COMMANDS, main
 from fid_kg.data import write_examples
@@ -33,6 +33,8 @@ class Row:
     works: str
     refused: dict[str, str]  # oversized and other wrong uses, each with a part of its message
     again: tuple[str, str] = ("", "")  # a change to `works`, where a second run would have nothing to do
+    interrupted_in: tuple[str, ...] = ("os.rename", "os.replace")  # as a file is about to be put in place
+    finishes: bool = True  # or else it reaches one of WAITS
 
     @property
     def second_run(self):
@@ -41,22 +43,32 @@ class Row:
 
 WRONG_INPUTS = ("no/such/path", "empty.txt", "other.export", "photos")
 TOO_LONG = "Who created CLU? " * 1000
+QUERY = "'SELECT ?x { ?x won TuringAward }'"
+READING = ("numpy.load",)
+# Each of these would wait for other processes, so Ctrl-C comes in its place.
+WAITS = (
+    "uvicorn.Server.run",
+    "fid_kg.federation.answers.local_parties",
+    "fid_kg.federation.flower.link.super_link",
+    "fid_kg.federation.flower.node.run_node",
+)
+OVERWRITE = ("--out", "--overwrite --out")
 
 # In order: a row's --out is an input of later rows, and the earlier result that its mistakes must spare.
 ROWS = {
     "download": Row(
-        "conceptnet --mirror $MIRROR/whole --out downloads",
+        "conceptnet --mirror http://$ADDRESS/whole --out downloads",
         {
             "conceptnett --out downloads": "Did you mean 'conceptnet'",
-            "dpr-wikipedia --mirror $MIRROR/missing --out downloads": "HTTP 404",
-            "dpr-wikipedia --mirror $MIRROR/empty --out downloads": "is empty",
-            "dpr-wikipedia --mirror $MIRROR/huge --out downloads": "MB free",
+            "dpr-wikipedia --mirror http://$ADDRESS/missing --out downloads": "HTTP 404",
+            "dpr-wikipedia --mirror http://$ADDRESS/empty --out downloads": "is empty",
+            "dpr-wikipedia --mirror http://$ADDRESS/huge --out downloads": "MB free",
         },
         again=("downloads", "more-downloads"),
     ),
     "index": Row(
-        "<facts.csv> --passages <passages.jsonl> --out index",
-        {"wide.csv --out index": "2,000"},
+        "<facts.csv> --passages <passages.jsonl> --policy <policy.yaml> --out index",
+        {"wide.csv --policy policy.yaml --out index": "2,000"},
     ),
     "link": Row(
         "<index> <questions.jsonl> --out links.jsonl",
@@ -68,7 +80,7 @@ ROWS = {
     "train-retriever": Row(
         "<index> <questions.jsonl> --dev <questions.jsonl> --max-steps 1 --out retriever",
         {"index long.jsonl --out long.retriever": "17,000 characters"},
-        again=("--out", "--overwrite --out"),
+        again=OVERWRITE,
     ),
     "retrieve": Row(
         "<index> <questions.jsonl> --retriever <retriever> --out facts.jsonl",
@@ -84,7 +96,7 @@ ROWS = {
     "train": Row(
         "<data> --dev <data> --model <t5> --graph text --max-steps 1 --out run",
         {"long.data --model t5 --max-steps 1 --out long.run": "17,000 characters"},
-        again=("--out", "--overwrite --out"),
+        again=OVERWRITE,
     ),
     "evaluate": Row(
         "<data> --model <run> --out scores",
@@ -97,9 +109,62 @@ ROWS = {
     "ask": Row(
         "<index> 'Who created CLU?' --model <run> --retriever <retriever>",
         {f"index '{TOO_LONG}' --model run": "17,000 characters", "index '' --model run": "empty"},
+        interrupted_in=READING,
     ),
-    "chat": Row("<index> --model <run>", {"index --max-facts 1000000000": "at most"}),
-    "serve": Row("<index> --model <run> --port 0", {"index --port 70000": "--port"}),
+    "chat": Row("<index> --model <run>", {"index --max-facts 1000000000": "at most"}, interrupted_in=READING),
+    "ngdb sample": Row(
+        "<index> --per-type 2 --holdout 0.3 --out queries",
+        {"index --per-type 1000000000 --out queries": "at most"},
+    ),
+    "ngdb train": Row(
+        "<index> --dimension 8 --max-steps 2 --holdout 0.3 --out predictor",
+        {"index --dimension 1000000000 --out predictor": "at most"},
+        again=OVERWRITE,
+    ),
+    "ngdb evaluate": Row(
+        "<index> --model <predictor> --per-type 2 --out ranks",
+        {"index --model predictor --per-type 1000000000 --out ranks": "at most"},
+    ),
+    "ngdb audit": Row(
+        "<index> --model <predictor> --per-type 2 --out audit",
+        {"index --model predictor --per-type 1000000000 --out audit": "at most"},
+    ),
+    "query": Row(
+        "<index> <winners.rq> --model <predictor>",
+        {"index huge.rq": "100,000", f"index {QUERY} --model run": "a reader run"},
+        interrupted_in=READING,
+    ),
+    "serve": Row(
+        "<index> --model <run> --predictor <predictor> --port 0",
+        {"index --port 70000": "--port"},
+        finishes=False,
+    ),
+    "federate split": Row(
+        "<index> --parties 2 --per-type 1 --out parties",
+        {"index --parties 1000 --out parties": "at most"},
+    ),
+    "federate simulate": Row(
+        "<parties> --same-as <same.tsv> --in-process --dimension 8 --rounds 1 --max-steps 1 --out federated",
+        {"parties --rounds 1000000000 --out federated": "at most"},
+        again=("federated", "federated-again"),
+    ),
+    "federate query": Row("<federated> <winners.rq>", {"federated huge.rq": "100,000"}, finishes=False),
+    "federate keys": Row(
+        "clinic --out keys",
+        {f"{'x' * 300} --out keys": "name", "clinic --out keys": "exists", "'' --out keys": "name"},
+        again=("clinic", "insurer"),
+        interrupted_in=("os.open",),
+    ),
+    "federate coordinate": Row(
+        "<keys> --listen 127.0.0.1:0 --out coordinated",
+        {"keys --listen 127.0.0.1:0 --rounds 1000000000 --out coordinated": "at most"},
+        finishes=False,
+    ),
+    "federate join": Row(
+        "<index> --keys <keys> --name clinic --coordinator $ADDRESS --out joined",
+        {"index --keys keys --name clinic --coordinator 127.0.0.1:70000 --out joined": "no address"},
+        finishes=False,
+    ),
     "import-fid": Row(
         "<fid> --tokenizer <t5> --out imported",
         {"huge.fid --tokenizer t5 --out huge.run": "does not fit"},
@@ -144,6 +209,12 @@ def write_inputs(tiny_t5):
     Path("long.jsonl").write_text(json.dumps({"question": TOO_LONG, "answers": ["Barbara Liskov"]}))
     write_examples([Example("0", TOO_LONG, (), Subgraph(), (), gold=Gold(("CLU",)))], "long.data")
     Path("huge.yaml").write_text("seed: 0\n" * 100_000)
+    Path("policy.yaml").write_text("protect: [{relation: birth year}]")
+    Path("winners.rq").write_text(QUERY.strip("'"))
+    Path("huge.rq").write_text(f"SELECT ?x {{ {'?x won TuringAward . ' * 100_000} }}")
+    Path("same.tsv").write_text("London\tLondres\n")
+    for member in ("coordinator", "laboratory"):
+        main(["federate", "keys", member, "--out", "keys"])
     shutil.copytree(tiny_t5, "t5")
     stock = make_stock_t5()
     for folder, width in (("fid", stock.config.d_ff), ("huge.fid", 10**12)):
@@ -161,12 +232,13 @@ def workplace(tmp_path_factory, tiny_t5):
         pytest.MonkeyPatch.context() as patch,
     ):
         threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
-        patch.setenv("MIRROR", f"http://127.0.0.1:{mirror.server_port}")
+        patch.setenv("ADDRESS", f"127.0.0.1:{mirror.server_port}")
         patch.setenv("no_proxy", f"127.0.0.1,{os.environ.get('no_proxy', '')}")
-        patch.setattr(uvicorn.Server, "run", lambda *_: pytest.fail("the server started"))
+        for function in WAITS:
+            patch.setattr(function, Mock(side_effect=KeyboardInterrupt))
         write_inputs(tiny_t5)
         for name, row in ROWS.items():
-            if "--out" in row.works:
+            if row.finishes and "--out" in row.works:
                 run(name, shlex.split(row.works))
         yield
         mirror.shutdown()
@@ -183,7 +255,10 @@ def wrong_uses():
         words = row.second_run
         for position, word in enumerate(words):
             is_out = position and words[position - 1] == "--out"
-            in_use = ("facts.csv/inside", *(() if name in ("demo", "download") else ("photos",)))
+            in_use = (
+                "facts.csv/inside",
+                *(() if name in ("demo", "download", "federate keys") else ("photos",)),
+            )
             for wrong in WRONG_INPUTS if word.startswith("<") else in_use if is_out else ():
                 changed = [*words[:position], wrong, *words[position + 1 :]]
                 yield pytest.param(name, changed, wrong.split("/")[0], id=f"{name} {position} {wrong}")
@@ -210,8 +285,7 @@ def test_a_mistake_gets_one_message_and_changes_nothing(name, words, message, mo
 
 @pytest.mark.parametrize("name", ROWS)
 def test_an_interrupt_loses_nothing(name, monkeypatch, capfd):
-    """Ctrl-C comes as the first file is about to be put in place, or else as the index is opened."""
-    words, before = ROWS[name].second_run, visible_files()
+    row, before = ROWS[name], visible_files()
 
     def interrupting(function):
         def call(path, *arguments, **options):
@@ -223,14 +297,14 @@ def test_an_interrupt_loses_nothing(name, monkeypatch, capfd):
         return call
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
-        for module, function in ((os, "rename"), (os, "replace")) if "--out" in words else ((np, "load"),):
-            patch.setattr(module, function, interrupting(getattr(module, function)))
-        run(name, words)
+        for function in row.interrupted_in if row.finishes else ():
+            patch.setattr(function, interrupting(resolve_name(function)))
+        run(name, row.second_run)
     assert stop.value.code == 130
     assert capfd.readouterr().err.endswith("Interrupted.\n")
     assert before.items() <= visible_files().items()
-    if "--out" in words and name != "demo":
-        run(name, words)  # nothing that was left behind is in the way
+    if row.finishes and "--out" in row.works and name != "demo":
+        run(name, row.second_run)  # nothing that was left behind is in the way
 
 
 def test_a_real_signal_ends_the_process_with_one_line(tmp_path):

@@ -12,9 +12,13 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import fid_kg
 from benchmarks import chart
 from fid_kg.cli.app import COMMANDS, main
 from fid_kg.data import ExampleSet
+from fid_kg.evaluation.results import write_evaluation
+from fid_kg.records import Prediction
+from tests.conftest import make_examples
 
 ROOT = Path(__file__).parents[1]
 
@@ -26,6 +30,33 @@ def run_python(code):
 @pytest.mark.parametrize("module", ["entity_linking.aliases", "preprocess.questions", "fid_kg.index.build"])
 def test_each_package_can_be_imported_first_and_without_torch(module):
     run_python(f"import sys, {module}; assert not {{'torch', 'spacy'}} & set(sys.modules)")
+
+
+def test_index_compare_and_exact_queries_import_no_torch(tmp_path):
+    [example] = make_examples(1)
+    for name in "ab":
+        write_evaluation(tmp_path / name, [(example, Prediction(name))], seconds=0, provenance={})
+    commands = [
+        ["index", str(ROOT / "fid_kg/sample/facts.csv"), "--out", "index"],
+        ["query", "index", "SELECT ?x { ?x won TuringAward ; birthYear ?y FILTER(?y > 1950) }"],
+        ["compare", "a", "b"],
+    ]
+    run_python(
+        f"import os, sys; from fid_kg.cli.app import main; os.chdir({str(tmp_path)!r})\n"
+        f"for words in {commands}: main(words)\n"
+        "assert not {'torch', 'spacy', 'transformers'} & set(sys.modules)"
+    )
+    assert (tmp_path / "comparison.html").exists()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "flwr", None)
+    with pytest.raises(SystemExit, match=r"flwr not installed.*pip install '\.\[federated\]'"):
+        main(["federate", "split", "index", "--out", "parties"])
+
+
+def test_every_public_name_loads():
+    assert [getattr(fid_kg, name).__name__ for name in fid_kg.__all__] == fid_kg.__all__
 
 
 def test_every_import_is_a_declared_dependency():
@@ -62,7 +93,8 @@ def test_the_reader_benchmark_runs_with_a_gpu_hosts_libraries_and_no_download():
 def test_the_demo_runs_every_step_and_answers(tmp_path, capsys):
     main(["demo", "--out", str(tmp_path), "--max-steps", "3"])
     assert json.loads((tmp_path / "scores/metrics.json").read_bytes())["exact_match"] > 70
-    assert "Los Angeles" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Los Angeles" in printed and "New York University  (predicted" in printed
 
 
 def test_a_config_gives_options_as_they_would_be_typed(tmp_path, monkeypatch):

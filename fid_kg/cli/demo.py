@@ -2,6 +2,7 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 
+from fid_kg.cli.app import app
 from fid_kg.config.training import TrainingConfig
 from fid_kg.errors import UserError
 
@@ -10,7 +11,7 @@ _QUESTIONS = ("Where was Barbara Liskov born?", "Who wrote The Book of Why with 
 
 
 def run(*, out: Path = Path("fid-kg-demo"), model: str = "google/flan-t5-small", max_steps: int = 30) -> None:
-    """Index a sample about computer scientists, train a reader briefly, score it and ask it questions.
+    """Index a sample about computer scientists, train and score a reader, ask questions and run a query.
 
     Parameters
     ----------
@@ -22,28 +23,41 @@ def run(*, out: Path = Path("fid-kg-demo"), model: str = "google/flan-t5-small",
         How long to train.
     """
     TrainingConfig(max_steps=max_steps)
-    from fid_kg.cli.app import app
     from fid_kg.models.loading import stock_config
+    from fid_kg.sample.turing import HELD_OUT, QUERY, turing_example
 
     stock_config(model)  # a wrong option stops the demo before it writes anything
     for name in _SAMPLE:
-        content = files("fid_kg").joinpath("sample", name).read_bytes()
-        if not (out / name).exists():
-            out.mkdir(parents=True, exist_ok=True)
-            (out / name).write_bytes(content)
-        elif (out / name).read_bytes() != content:
-            raise UserError(f"{out / name} exists and is not the sample's. Choose another --out.")
-    index, trained = out / "index", out / "run"
-    evidence = ("--index", index, "--n-passages", 2)
-    for command in (
-        ("index", out / "facts.csv", "--passages", out / "passages.jsonl", "--out", index),
-        ("preprocess", out / "train.jsonl", *evidence, "--out", out / "train"),
-        ("preprocess", out / "test.jsonl", *evidence, "--out", out / "test"),
-        ("train", out / "train", "--model", model, "--max-steps", max_steps, "--out", trained),
-        ("evaluate", out / "test", "--model", trained, "--out", out / "scores"),
-        *(("ask", index, question, "--model", trained) for question in _QUESTIONS),
-    ):
-        words = list(map(str, command))
-        print(f"\n$ fid-kg {shlex.join(words)}", flush=True)
-        app(words)
-    print(f"\nNext: fid-kg {shlex.join(['serve', str(index), '--model', str(trained)])}")
+        _provide(out / name, files("fid_kg").joinpath("sample", name).read_bytes())
+    _provide(out / "turing.rq", f"{QUERY}\n".encode())
+    index, trained, predictor = out / "index", out / "run", out / "predictor"
+
+    _show("index", out / "facts.csv", "--passages", out / "passages.jsonl", "--out", index)
+    for split in ("train", "test"):
+        _show("preprocess", out / f"{split}.jsonl", "--index", index, "--n-passages", 2, "--out", out / split)
+    _show("train", out / "train", "--model", model, "--max-steps", max_steps, "--out", trained)
+    _show("evaluate", out / "test", "--model", trained, "--out", out / "scores")
+    for question in _QUESTIONS:
+        _show("ask", index, question, "--model", trained)
+
+    print(f"\nA query model learns from the sample without '{' '.join(HELD_OUT)}', and is asked:\n{QUERY}")
+    turing_example(out)
+    _show("query", out / "incomplete", out / "turing.rq", "--model", predictor, "--predictions", 2)
+    print(f"\nNext: {_spelled('serve', index, '--model', trained, '--predictor', predictor)}")
+
+
+def _provide(path: Path, content: bytes) -> None:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    elif path.read_bytes() != content:
+        raise UserError(f"{path} exists and is not the sample's. Choose another --out.")
+
+
+def _spelled(*words: object) -> str:
+    return shlex.join(["fid-kg", *map(str, words)])
+
+
+def _show(*words: object) -> None:
+    print(f"\n$ {_spelled(*words)}", flush=True)
+    app(list(map(str, words)))
