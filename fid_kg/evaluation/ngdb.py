@@ -16,7 +16,7 @@ from fid_kg.folders import check_replaceable, read_manifest, staged_folder, writ
 from fid_kg.index.policy import require_policy
 from fid_kg.models.device import default_device, keep_freed_memory
 from fid_kg.progress import note, track
-from fid_kg.query.cases import POSITIVE_TYPES, Case
+from fid_kg.query.cases import POSITIVE_TYPES, SHAPES, Case
 from fid_kg.query.missing_links import missing_links
 from fid_kg.query.runs import load_engine
 from fid_kg.query.source import Source, open_source
@@ -32,8 +32,8 @@ def evaluate_ngdb(
     search: SearchConfig | None = None,
 ) -> dict[str, Any]:
     """Write `metrics.json` and return it. The model traverses the training facts alone, on either split."""
-    if per_type is not None and per_type < 1:
-        raise UserError(f"--per-type is {per_type}. It must be at least 1.")
+    if per_type is not None and not 1 <= per_type <= 100_000:
+        raise UserError(f"--per-type is {per_type:,}. It must be at least 1 and at most 100,000.")
     manifest, search = read_manifest(model, "ngdb"), search or SearchConfig()
     check_replaceable(Path(out), "ranking")
     facts = open_source(source, manifest["holdout"])
@@ -47,7 +47,7 @@ def evaluate_ngdb(
         raise UserError(f"No {split} query can be made from {source}: --holdout left too few facts.")
     keep_freed_memory()
     engine = load_engine(model, facts.graph, search)
-    refused = sorted({case.type for case in cases} - set(getattr(engine, "types", [c.type for c in cases])))
+    refused = sorted({case.type for case in cases} - set(getattr(engine, "types", SHAPES)))
     if refused:
         note(f"{manifest['encoder']} cannot answer {', '.join(refused)}; the mean leaves them out.")
         cases = [case for case in cases if case.type not in refused]

@@ -77,6 +77,10 @@ class _OnlySeen:
     model: LinkModel
     alignment: _Alignment
 
+    @property
+    def types(self) -> Sequence[str]:
+        return self.model.types  # type: ignore[attr-defined]
+
     def logits(self, sources: Tensor, slots: Tensor) -> Tensor:
         entities, seen_slots = (
             rows.to(sources.device) >= 0 for rows in (self.alignment.entities, self.alignment.slots)
