@@ -1,8 +1,8 @@
 """What a policy of 100,000 entries costs: `python -m benchmarks.policy DATA_FOLDER`.
 
-The entries are random (head, relation) pairs of the Wikidata slice. Both sides get the same public facts, with
-and without the protected slots marked: against the whole graph, the policy would win by having fewer facts.
-The sides take turns, and each one's best CPU time counts.
+The entries are random (head, relation) pairs of the Wikidata slice. Both sides get the same public facts,
+with and without the protected slots marked: against the whole graph, the policy would win by having fewer
+facts. The sides take turns, and each one's best CPU time counts.
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """The slots that a privacy policy protects, in a graph's numbers. It says nothing of what they held."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,11 @@ class Protection:
         return Protection.of(self.whole[::2], number[entities[stays]], slots[stays])
 
     def covers(self, entities: ArrayLike, slots: ArrayLike) -> NDArray[np.bool_]:
+        if isinstance(slots, int | np.integer):  # the usual call, and several times quicker
+            owners = self.owners(int(slots))
+            if not len(owners):
+                return np.full(np.shape(entities), self.whole[slots])
+            return np.asarray(owners.take(owners.searchsorted(entities), mode="clip") == entities)
         entities, slots = np.broadcast_arrays(np.asarray(entities, np.int64), np.asarray(slots, np.int64))
         covered, unsure = np.asarray(self.whole[slots]), self.some[slots]
         if unsure.any():
@@ -50,12 +56,17 @@ class Protection:
 
     def owners(self, slot: int) -> NDArray[np.int64]:
         """The entities for which this slot is protected one by one."""
-        first, last = slot_keys(0, [slot, slot + 1])
-        return self.keys[self.keys.searchsorted(first) : self.keys.searchsorted(last)] - first
+        entities, starts = self._by_slot
+        return entities[starts[slot] : starts[slot + 1]]
+
+    @cached_property
+    def _by_slot(self) -> tuple[NDArray[np.int64], list[int]]:
+        entities, slots = self.pairs()
+        return entities, slots.searchsorted(np.arange(len(self.whole) + 1)).tolist()
 
     def save(self, folder: Path) -> None:
-        for name, array in vars(self).items():
-            np.save(folder / f"protection.{name}.npy", array)
+        for name in self.__dataclass_fields__:
+            np.save(folder / f"protection.{name}.npy", getattr(self, name))
 
     @classmethod
     def open(cls, folder: Path) -> "Protection":

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from entity_linking.normalise import words_of
 from fid_kg.graph.calendar import DAY, as_years
 from fid_kg.graph.spellings import MONTHS
-from fid_kg.graph.strings import mask
+from fid_kg.graph.strings import joined, mask
 from fid_kg.graph.view import GraphView
 
 _LONGEST_NAME = 8  # words; a longer value is known by its opening
@@ -140,15 +140,18 @@ class Mentions:
             yield from ((entity, spelling) for spelling in _without_full_year(start))
 
     def _telling_words(self, labels: pa.Array, pattern: str) -> Iterator[tuple[int, str]]:
-        """A first name or surname stands for its bearer, unless the public graph has another who bears it."""
+        """A first name or surname stands for its bearer, unless another label has it too."""
 
         def word_of(names: pa.Array) -> pa.Array:
             bare = pc.replace_substring_regex(names, _QUALIFIER.pattern, "")
             return pc.struct_field(pc.extract_regex(bare, pattern), "word")
 
-        others = self._public_labels.filter(pc.invert(pc.is_in(self._public_labels, labels)))
-        words, taken = word_of(labels), word_of(others).drop_null()
-        is_telling = mask(words.is_valid()) & ~mask(pc.is_in(words, taken))
+        words, uses = (
+            word_of(labels),
+            pc.value_counts(word_of(pc.unique(joined([labels, self._public_labels])))),
+        )
+        unique = uses.field("values").filter(pc.equal(uses.field("counts"), 1)).drop_null()
+        is_telling = mask(pc.is_in(words, unique))
         for entity, word in zip(
             np.flatnonzero(is_telling).tolist(), words.filter(is_telling).to_pylist(), strict=True
         ):
