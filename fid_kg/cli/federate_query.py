@@ -50,9 +50,9 @@ def run(
     from fid_kg.query.sparql.reading import query_text
 
     parse(text := query_text(query))  # a mistake should not wait for the parties
-    from fid_kg.federation.answers import connect
+    from fid_kg.federation.answers import connect_federation
 
-    with connect(
+    with connect_federation(
         run, partial=partial, parties=parties, keys=keys, listen=listen, search=search, waiting=waiting
     ) as engine:
         answers = engine.run(text, predictions=predictions)

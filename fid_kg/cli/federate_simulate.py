@@ -42,9 +42,9 @@ def run(
         Start afresh over an existing run.
     """
     require_extra("federated")
-    from fid_kg.federation.simulation import simulate
+    from fid_kg.federation.simulation import simulate_federation
 
-    metrics = simulate(
+    metrics = simulate_federation(
         parties,
         out,
         plan,

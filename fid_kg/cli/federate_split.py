@@ -30,4 +30,5 @@ def run(
     summary = split_graph(source, out, split)
     for name, counts in summary["parties"].items():
         result(f"{out / name}: " + ", ".join(f"{what} {count:,}" for what, count in counts.items()))
+    result(f"Facts held out for testing, and in no party's index: {summary['held_out']:,}")
     result(f"Cross-graph test queries: {sum(summary['cross_graph_queries'].values()):,}")

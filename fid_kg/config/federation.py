@@ -12,7 +12,7 @@ MOST_PARTIES = 64
 ADDRESS = "127.0.0.1:9092"
 Method = Literal["secure", "local", "central", "fede", "fedr", "fkge"]
 Disclosure = Literal["fede", "fkge", "embeddings"]
-_DIMENSION, _NEGATIVES, _EPOCHS = 256, 2048, 12
+_DIMENSION, _NEGATIVES = 256, 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class Plan:
     dimension: int | None = None
     """Numbers for each entity. Default: 256, or an encoder's own."""
     negatives: int | None = None
-    """Entities sampled to stand for all the others. Default: 2,048 a step; an encoder scores all."""
+    """Entities sampled to stand for all the others. Default: 1,024 a step; an encoder scores all."""
     epochs: float | None = None
     """Each party's passes over its facts. Default: as for `ngdb train`."""
     max_steps: int | None = None

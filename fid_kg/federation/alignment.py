@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from fid_kg.errors import UserError
 from fid_kg.federation.masking import Rows, derive
 from fid_kg.graph.formats.delimited import read_delimited
-from fid_kg.graph.formats.dialect import sniff
+from fid_kg.graph.formats.dialect import Dialect, sniff
 
 KINDS = ("entities", "relations")
 _TOKEN_BYTES = 16
@@ -37,7 +37,11 @@ def read_same_as(path: Path) -> dict[str, str]:
         names = [cell.strip() for cell in row if cell.strip()]
         return len(names) > 1 and all(_COLUMN_NAME.fullmatch(name) for name in (names[0], names[-1]))
 
-    dialect, least = sniff(path, is_header), {}
+    try:
+        dialect = sniff(path, is_header)
+    except UserError:  # it takes spaces for a delimiter only between three fields
+        dialect = Dialect(" ", width=2, needed=2, names=None, first_line=1, title_rows=0)
+    least: dict[str, str] = {}
 
     def root(name: str) -> str:
         while least.setdefault(name, name) != name:

@@ -83,7 +83,7 @@ class FederatedEngine:
         self.channel, self._run, self._search, self._partial = Channel(transport), run, search, partial
 
     def run(self, query: str | Query, *, predictions: int | None = None) -> FederatedResult:
-        """The answers that the graphs prove together, then predicted ones: by default 10, or up to the LIMIT."""
+        """What the graphs prove together, then predictions: by default 10, or up to the LIMIT."""
         if predictions is not None and not 0 <= predictions <= MAX_PREDICTIONS:
             raise UserError(f"--predictions is {predictions}. Give a number from 0 to {MAX_PREDICTIONS:,}.")
         statement = parse(query) if isinstance(query, str) else Statement(query)
@@ -157,7 +157,7 @@ def _named(
 
 
 @contextmanager
-def connect(
+def connect_federation(
     run: str | Path,
     *,
     partial: bool = False,

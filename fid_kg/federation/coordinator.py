@@ -105,9 +105,10 @@ class Coordinator:
         self._started = time.monotonic() - self._sums["seconds"]
         if self._sums["round"] >= 0:
             note(f"Resuming {self.folder} after round {self._sums['round']}.")
-        for _ in track(
-            range(self._sums["round"], self.plan.rounds), "Rounds", self.plan.rounds - self._sums["round"]
-        ):
+        else:
+            persist(self.channel, self._round)  # round 0 agrees on the initial rows
+        left = self.plan.rounds - self._sums["round"]
+        for _ in track(range(left), "Rounds", left):
             persist(self.channel, self._round)
         persist(self.channel, self._settle)
         record: dict[str, Any] = {}
@@ -139,7 +140,8 @@ class Coordinator:
         if len({reply["same_as"] for reply in tokens.values()}) > 1:
             raise UserError("The parties' same-as files differ. Give every party the same one, or none.")
         places: dict[str, Message] = {name: {"session": terms["session"]} for name in names}
-        stored, counts = {}, {}
+        stored: Message = {}
+        counts = {}
         for kind in KINDS:
             matching, numbers = Matching.of([tokens[name][kind] for name in names], self.plan.min_holders)
             for name, own in zip(names, numbers, strict=True):
@@ -152,6 +154,8 @@ class Coordinator:
                 "No two parties have an entity id in common, so nothing joins their graphs. "
                 "Give each the same --same-as file, which links their ids."
             )
+        entities = len(stored["entities"])
+        note(f"The parties share {stored['entities/shared']:,} of their {entities:,} entities.")
         channel.ask("place", places)
         store(self.folder / _MATCHING, stored)
         started = {"session": terms["session"], "alignment": counts, "setup_bytes": channel.bytes}

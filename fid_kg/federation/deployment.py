@@ -23,7 +23,7 @@ def coordinate(
     record: str | Path | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Train with the members of `keys`, or resume. Returns the rounds, the bytes and the alignment's counts."""
+    """Train with the members of `keys`, or resume. Returns the rounds, the bytes and what was shared."""
     keys, out, plan = Path(keys), Path(out), plan or Plan()
     names = list(read_members(keys))
     if plan.method == "central":

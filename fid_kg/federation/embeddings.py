@@ -1,7 +1,7 @@
 """FedCQA's way to answer across graphs: a query travels as an encoder's vectors, from owner to owner.
 
-The vectors are sealed with the parties' secret, so the coordinator routes what it cannot read. An anchor travels
-as its number, and the relation's owner looks its row up. Each entity is scored by its first holder.
+The vectors are sealed with the parties' secret, so the coordinator routes what it cannot read. An anchor
+travels as its number, and the relation's owner looks its row up. Each entity is scored by its first holder.
 """
 
 import os

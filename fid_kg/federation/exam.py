@@ -1,4 +1,4 @@
-"""Test queries for a federation. Making them needs every graph in one place, so only simulations have them."""
+"""Test queries for a federation. They need every graph in one place, so only simulations have them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

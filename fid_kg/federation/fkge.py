@@ -1,9 +1,9 @@
 """The FKGE baseline (Peng et al., 2021): after training alone, each party learns from every other's rows.
 
-For each ordered pair, the *client* learns a linear map from its rows to the *host's* space. The host's teachers,
-each trained on its own share of the host's rows, vote on the mapped rows. Gaussian noise is added to the count,
-a student learns from the noisy labels alone, and only the student's gradient returns to the client. So the map
-is differentially private in the host's rows. The client's mapped rows are not protected.
+For each ordered pair, the *client* learns a linear map from its rows to the *host's* space. The host's
+teachers, each trained on its own share of the host's rows, vote on the mapped rows. Gaussian noise is added
+to the count, a student learns from the noisy labels alone, and only the student's gradient returns to the
+client. So the map is differentially private in the host's rows. The client's mapped rows are not protected.
 """
 
 import secrets

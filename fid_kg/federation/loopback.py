@@ -32,8 +32,9 @@ def find_indexes(folder: Path) -> dict[str, Path]:
                 note(f"Passed over {path}, which is no index.")
     if not 2 <= len(indexes) <= MOST_PARTIES or COORDINATOR in indexes:
         raise UserError(
-            f"{folder} holds {len(indexes)} indexes. Expected a folder made by `fid-kg federate split`, or one "
-            f"with an index (made by `fid-kg index`) for each of 2 to {MOST_PARTIES} parties, none called {COORDINATOR}."
+            f"{folder} holds {len(indexes)} indexes. Expected a folder made by `fid-kg federate split`, or "
+            f"one with an index (made by `fid-kg index`) for each of 2 to {MOST_PARTIES} parties, none of "
+            f"which is called {COORDINATOR}."
         )
     return indexes
 

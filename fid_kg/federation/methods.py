@@ -11,15 +11,15 @@ CHECK = "check"  # a row of zeros that all hold: its sum shows whether the masks
 class Merge(NamedTuple):
     tables: tuple[str, ...] = ()
     is_masked: bool = True
-    is_mean: bool = True
+    damping: float = 1.0  # a row's summed updates are divided by its number of holders to this power
 
 
 def merge_of(plan: Plan) -> Merge:
     operators = () if plan.encoder == FUZZY else ("operators",)
     if plan.method == "secure":
-        # Each party's steps are on other facts, so central training would take them all: the link predictor
-        # adds the updates up. FedCQA takes their mean.
-        return Merge(("entities", "relations", *operators), is_mean=plan.encoder != FUZZY)
+        # FedCQA takes the mean. For the link predictor the mean lags central training, which would take every
+        # party's steps, and the plain sum overshoots once there are many parties.
+        return Merge(("entities", "relations", *operators), damping=0.5 if plan.encoder == FUZZY else 1.0)
     if plan.method == "fede":
         return Merge(("entities",), is_masked=False)
     if plan.method == "fedr":

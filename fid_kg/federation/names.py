@@ -65,7 +65,7 @@ def _term(name: Any) -> Term:
 
 
 def _agreed(term: Term, findings: Findings, what: str, federation: Federation) -> list[int]:
-    """An id wins over a label, and a value may be spelled in several ways. Otherwise all must mean one thing."""
+    """An id wins over a label, and a value may have several spellings. Else all must mean one thing."""
     found = [
         (*pair, name) for name, pairs in findings.items() if not isinstance(pairs, str) for pair in pairs
     ]

@@ -1,8 +1,8 @@
 """A party: it opens its own index and answers the coordinator's messages.
 
-Its folder holds `session` (the plan, the parties' secret and the alignment), `round` (the model after the last
-merged round), `pending` (the model whose update is out) and at the end `model/`. Each is replaced whole, so a
-kill leaves a party that can repeat the step. The key behind a mask is held in memory and used once.
+Its folder holds `session` (the plan, the parties' secret and the alignment), `round` (the model after the
+last merged round), `pending` (the model whose update is out) and at the end `model/`. Each is replaced whole,
+so a kill leaves a party that can repeat the step. The key behind a mask is held in memory and used once.
 """
 
 import secrets
@@ -204,8 +204,8 @@ class Party:
                     raise UserError("the masks did not cancel, so it left its model as it was.")
                 continue
             update = masking.from_fixed(words)
-            if merge.is_mean and pending["done"]:
-                update /= np.bitwise_count(rows.holders)[:, None]
+            if pending["done"]:
+                update /= np.bitwise_count(rows.holders).astype(np.float32)[:, None] ** merge.damping
             write_rows(state, table, own, read_table(state, table)[own] + update)
         store(self.folder / ROUND, state | {"done": pending["done"]})
         (self.folder / PENDING).unlink()

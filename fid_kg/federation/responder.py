@@ -87,7 +87,7 @@ class Responder:
         return [Scored(entities[order := entities.argsort()], scores[order]) for entities, scores in sets]
 
     def _resolve(self, request: Message) -> Message:
-        """For each name, the common number and id of what it stands for here, or why it stands for nothing."""
+        """For each name, the common number and id of what it stands for here, or why there is none."""
         graph = self._index.graph
 
         def entity(term: Any) -> list[tuple[int, str]]:

@@ -19,7 +19,7 @@ from fid_kg.folders import read_manifest, sole_writer, write_json
 _CENTRAL = "central"
 
 
-def simulate(
+def simulate_federation(
     parties: str | Path,
     out: str | Path,
     plan: Plan | None = None,

@@ -1,7 +1,7 @@
 """Dealing one graph among parties, to try a federation out.
 
-The folder holds an index for each party, with its training facts alone. `held-out/` holds what a simulation is
-tested on, as folders of sampled queries: `pooled` for the cross-graph ones, and one for each party.
+The folder holds an index for each party, with its training facts alone. `held-out/` holds what a simulation
+is tested on, as folders of sampled queries: `pooled` for the cross-graph ones, and one for each party.
 """
 
 import math
@@ -36,7 +36,7 @@ def split_graph(
     whole = replace(whole, own_cases=cache(whole.own_cases))
     dealt = deal(whole, config)
     owned = [np.concatenate(each) for each in dealt]
-    summary: dict[str, Any] = {"parties": {}}
+    summary: dict[str, Any] = {"parties": {}, "held_out": len(whole.valid) + len(whole.test)}
     with staged_folder(out, "parties") as folder:
 
         def write(name: str, part: Source, cases: dict) -> dict[str, int]:
@@ -83,7 +83,7 @@ def deal(source: Source, config: SplitConfig) -> list[list[Ints]]:
     sizes = np.bincount(source.train[:, 1], minlength=count)
     if (used := np.count_nonzero(sizes)) < config.parties:
         raise UserError(f"The graph has facts of {used} relations, too few for --parties {config.parties}.")
-    # The largest relations are dealt first, one to each party in random order, so that no party is left small.
+    # The largest relations are dealt first, one to each party in random order, so that none is left small.
     turns = np.concatenate([rng.permutation(config.parties) for _ in range(0, count, config.parties)])
     first = np.empty(count, np.int64)
     first[np.argsort(-sizes, kind="stable")] = turns[:count]
