@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -79,6 +80,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours: the collector's passes over torch's objects cost a second
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+    if isinstance(sys.stdout, TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)  # a pipe's default may be ASCII
     try:
         app.meta(arguments)
     except UserError as error:

@@ -1,5 +1,4 @@
 import sys
-from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +38,4 @@ def run(
     if model:
         QueryEngine.open(index).check(text)  # a mistake should not wait for torch
     result = QueryEngine.open(index, model, search).run(text, predictions=predictions)
-    if isinstance(sys.stdout, TextIOWrapper) and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8")
     sys.stdout.writelines(f"{line}\n" for line in (result.json_lines() if json else result.lines()))
