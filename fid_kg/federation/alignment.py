@@ -33,14 +33,11 @@ Tokens = NDArray[np.uint8]  # [ids, _TOKEN_BYTES]
 def read_same_as(path: Path) -> dict[str, str]:
     """Each linked id -> the least id that it is the same as, through any chain of links."""
 
-    def is_header(row: Sequence[str], _: object) -> bool:
-        names = [cell.strip() for cell in row if cell.strip()]
-        return len(names) > 1 and all(_COLUMN_NAME.fullmatch(name) for name in (names[0], names[-1]))
-
     try:
-        dialect = sniff(path, is_header)
+        dialect = sniff(path, lambda row, _: bool(_id_columns(row)))
     except UserError:  # it takes spaces for a delimiter only between three fields
         dialect = Dialect(" ", width=2, needed=2, names=None, first_line=1, title_rows=0)
+    wanted = _id_columns(dialect.names or ()) or range(dialect.needed)
     least: dict[str, str] = {}
 
     def root(name: str) -> str:
@@ -49,7 +46,7 @@ def read_same_as(path: Path) -> dict[str, str]:
         return name
 
     for rows in read_delimited(path, dialect, Counter()):
-        columns = [rows.text(column).to_pylist() for column in range(dialect.needed)]
+        columns = [rows.text(column).to_pylist() for column in wanted]
         for row, cells in enumerate(zip(*columns, strict=True)):
             names = [_bare(cell) for cell in (cells[:3] if cells[3:] == (".",) else cells)]
             if len(names) == 3 and _SAME_AS.fullmatch(names[1]):
@@ -62,6 +59,15 @@ def read_same_as(path: Path) -> dict[str, str]:
     if not least:
         raise UserError.at(path, None, "it links no ids. Write two ids of one thing on each line.")
     return {name: root(name) for name in list(least)}
+
+
+def _id_columns(header: Sequence[str]) -> list[int]:
+    """The two columns of ids, with that of the relation if there is one. Empty if this is no header."""
+    ids = [column for column, name in enumerate(header) if _COLUMN_NAME.fullmatch(name.strip())]
+    middle = [
+        column for column, name in enumerate(header) if name.strip().lower() in ("predicate", "relation")
+    ]
+    return [ids[0], *middle, ids[1]] if len(ids) == 2 else []
 
 
 def _bare(name: str) -> str:

@@ -15,7 +15,7 @@ from fid_kg.federation import names
 from fid_kg.federation.coordinator import PARTIES, persist, read_run
 from fid_kg.federation.identity import read_members
 from fid_kg.federation.loopback import local_parties
-from fid_kg.federation.messages import Channel, MissingParties, Transport
+from fid_kg.federation.messages import Channel, MissingParties, Transport, Unavailable
 from fid_kg.federation.search import FederatedSearch, Federation
 from fid_kg.query.answers import DEFAULT_PREDICTIONS, MAX_PREDICTIONS
 from fid_kg.query.logic import BEST_GUESS
@@ -95,7 +95,7 @@ class FederatedEngine:
         while len(missing) < len(self.channel.names):
             try:
                 return self._answer(statement, predictions, missing)
-            except MissingParties as error:
+            except (MissingParties, Unavailable) as error:
                 missing = sorted(missing + error.names)
         raise MissingParties(missing, "Start at least one party.")
 
@@ -150,7 +150,7 @@ def _named(
         )
 
     answers = [
-        QueryAnswer(*entities[entity], score, score < 1, list(dict.fromkeys(map(fact, proof))))
+        QueryAnswer._make((*entities[entity], score, score < 1, list(dict.fromkeys(map(fact, proof)))))
         for entity, score, proof in ranked
     ]
     return answers, [entities[each][0] for each in anchors]

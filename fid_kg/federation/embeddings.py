@@ -35,7 +35,7 @@ class Operator:
             raise UserError("its privacy policy cannot be kept between the hops of an embedded query.")
         session.learner.load(session.state())
         self._encoder: Any = session.learner.model.eval()
-        self._device = self._encoder.entities.device
+        self._device: Any = self._encoder.entities.device
         self._entities, self._relations = session.placement("entities"), session.placement("relations")
         self._box = ChaCha20Poly1305(derive(session.secret, "embeddings"))
         is_first = Rows(self._entities.numbers, self._entities.holders).first_held_by(

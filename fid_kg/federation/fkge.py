@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from fid_kg.evaluation.ranking import link_cases, rank_cases, summarise
-from fid_kg.federation.learner import State, read_table
 from fid_kg.federation.messages import Channel, Message, recall, store
 from fid_kg.federation.session import VOTES
+from fid_kg.federation.tables import State, read_table
 from fid_kg.query.fuzzy import FuzzySearch
 
 if TYPE_CHECKING:

@@ -1,22 +1,18 @@
-"""One party's model, trained a round at a time on the shared loop. Between rounds it is a set of arrays."""
+"""One party's model, trained a round at a time on the shared loop."""
 
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from fid_kg.config.federation import Plan
 from fid_kg.config.ngdb import PredictorConfig
 from fid_kg.evaluation.processes import Processes
+from fid_kg.federation.tables import State
 from fid_kg.query.source import Source
 from fid_kg.training import predictor
 from fid_kg.training.checkpoints import Progress, RunFolder
 from fid_kg.training.loop import Task, Trainer
-
-State = dict[str, NDArray]  # "weights/NAME" and "moments/NAME/KEY"
-_ENTITIES, _SLOTS = "weights/entities", "weights/slots"
 
 
 class Learner:
@@ -74,27 +70,3 @@ class Learner:
         weights = {name: each.cpu() for name, each in self._task.model.state_dict().items()}
         latest = run.add_checkpoint(steps, lambda folder: self._task.save(weights, folder))
         run.commit(Progress(step=steps, latest=latest))
-
-
-def read_table(state: State, table: str) -> NDArray[np.float32]:
-    """A row for each entity, a row for each relation with its inverse, or one row of all the operators."""
-    if table == "entities":
-        return state[_ENTITIES]
-    if table == "relations":
-        return state[_SLOTS].reshape(len(state[_SLOTS]) // 2, -1)
-    return np.concatenate([np.zeros(0, np.float32), *(state[name].ravel() for name in _operators(state))])[
-        None
-    ]
-
-
-def write_rows(state: State, table: str, rows: NDArray, values: NDArray) -> None:
-    if table != "operators":
-        read_table(state, table)[rows] = values
-    elif len(rows):
-        start = 0
-        for name in _operators(state):
-            state[name] = values[0, start : (start := start + state[name].size)].reshape(state[name].shape)
-
-
-def _operators(state: State) -> list[str]:
-    return sorted(name for name in state if name.startswith("weights/") and name not in (_ENTITIES, _SLOTS))

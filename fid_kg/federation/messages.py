@@ -56,8 +56,16 @@ class MissingParties(UserError):
         self.names = list(names)
 
 
+class Unavailable(UserError):
+    """A party is there, and takes no part in this run's queries."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(f"{name}: {reason}")
+        self.names = [name]
+
+
 class Transport(Protocol):
-    names: Sequence[str]  # every party, sorted
+    names: list[str]  # every party, sorted
 
     def wait_for(self, names: Sequence[str]) -> list[str]:
         """Give these parties a limited time to connect, and return those that did not."""
@@ -70,7 +78,7 @@ class InProcess:
     """Carries the same bytes as Flower does, between objects of one process."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
+        self.names = list(names)
         self.handlers: dict[str, Handler] = {}
 
     def wait_for(self, names: Sequence[str]) -> list[str]:
@@ -97,6 +105,8 @@ class Channel:
         self._count(step, "from", received)
         replies = {name: decode(received[name]) for name in requests if name in received}
         for name, reply in replies.items():
+            if reply.get("unavailable"):
+                raise Unavailable(name, reply["error"])
             if "error" in reply:
                 raise UserError(f"{name}: {reply['error']}")
         if missing := [name for name in requests if name not in replies or "restarted" in replies[name]]:

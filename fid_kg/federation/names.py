@@ -66,7 +66,7 @@ def _term(name: Any) -> Term:
 
 def _agreed(term: Term, findings: Findings, what: str, federation: Federation) -> list[int]:
     """An id wins over a label, and a value may have several spellings. Else all must mean one thing."""
-    found = [
+    found: list[Any] = [
         (*pair, name) for name, pairs in findings.items() if not isinstance(pairs, str) for pair in pairs
     ]
     reasons = {name: reason for name, reason in findings.items() if isinstance(reason, str)}

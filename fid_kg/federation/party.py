@@ -17,17 +17,21 @@ from fid_kg.errors import UserError
 from fid_kg.federation import alignment, masking
 from fid_kg.federation.alignment import KINDS
 from fid_kg.federation.identity import Identity
-from fid_kg.federation.learner import read_table, write_rows
 from fid_kg.federation.masking import Agreement
 from fid_kg.federation.messages import Message, arrays_of, decode, encode, recall, store
 from fid_kg.federation.methods import CHECK, merge_of
 from fid_kg.federation.session import MODEL, PENDING, ROUND, SESSION, VOTES, Holding, Session
+from fid_kg.federation.tables import read_table, write_rows
 from fid_kg.folders import check_replaceable, fingerprint, kind_of, read_manifest, write_manifest
 from fid_kg.progress import note
 
 
 class _Restarted(Exception):
     """The key that was offered is gone."""
+
+
+class _Unavailable(UserError):
+    """A query may go on without this party."""
 
 
 class Party:
@@ -61,7 +65,7 @@ class Party:
             return encode({"restarted": True})
         except UserError as error:
             note(f"Refused: {error}")
-            return encode({"error": str(error)})
+            return encode({"error": str(error), "unavailable": isinstance(error, _Unavailable)})
 
     def _answer(self, request: Message) -> Message:
         step = request["do"]
@@ -69,7 +73,9 @@ class Party:
         if step in joining:
             return joining[step](request)
         if self.session is None or self.session.record["session"] != request["session"]:
-            raise UserError("its folder does not belong to this run. Give `join` the --out it trained with.")
+            raise _Unavailable(
+                "its folder does not belong to this run. Give `join` the --out it trained with."
+            )
         self._agree_to(self.session.plan)
         training = {"settle": self._settle, "train": self._train, "finish": self._finish}
         if step in training:
@@ -80,7 +86,7 @@ class Party:
                 store(self.folder / ROUND, state | {"done": self._done})
             return reply
         if not self.consent.queries:
-            raise UserError("it was started with --no-queries.")
+            raise _Unavailable("it was started with --no-queries.")
         if step.startswith("embedding-") and "embeddings" not in self.consent.allow:
             raise UserError("it was not started with --allow embeddings.")
         return self.session.responder.answer(step, request)

@@ -120,8 +120,9 @@ class Responder:
         graph, value, relation = self._index.graph, wire.unpack_value(request["value"]), request["relation"]
         relation = None if relation is None else int(self._slots(np.array([2 * relation]))[0]) // 2
         found = graph.compared(request["operator"], value, relation)
-        is_noted = relation is not None and request["operator"] != "="
-        notes = graph.comparison_notes(request["operator"], value, relation) if is_noted else []
+        notes = []
+        if relation is not None and request["operator"] != "=":
+            notes = graph.comparison_notes(request["operator"], value, relation)
         return {"entities": np.sort(self._entities.numbers[found]), "notes": notes}
 
     def _follow(self, request: Message) -> Message:

@@ -14,13 +14,14 @@ from fid_kg.federation.alignment import KINDS, Placement
 from fid_kg.federation.identity import Identity
 from fid_kg.federation.masking import Rows
 from fid_kg.federation.messages import Message, arrays_of, recall
+from fid_kg.federation.tables import State
 from fid_kg.folders import kind_of
 from fid_kg.index.index import Index
 from fid_kg.query.source import Source, open_source
 
 if TYPE_CHECKING:
     from fid_kg.federation.fkge import Translator
-    from fid_kg.federation.learner import Learner, State
+    from fid_kg.federation.learner import Learner
     from fid_kg.federation.responder import Responder
 
 HELD_OUT, POOLED = "held-out", "pooled"  # in a split's folder
@@ -109,6 +110,6 @@ class Session:
 
         return Translator(self, self.state())
 
-    def state(self) -> "State":
+    def state(self) -> State:
         stored = recall(self.folder / ROUND)
         return self.learner.state() if stored is None else arrays_of(stored)

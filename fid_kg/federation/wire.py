@@ -36,7 +36,7 @@ def pack_term(term: Term) -> dict[str, Any]:
 
 
 def unpack_term(fields: dict[str, Any]) -> Term:
-    return Term(**fields | {"ids": tuple(fields["ids"]), "value": unpack_value(fields["value"])})
+    return Term(**fields)._replace(ids=tuple(fields["ids"]), value=unpack_value(fields["value"]))
 
 
 def pack_sets(sets: Sequence[Scored]) -> Message:

@@ -20,6 +20,7 @@ names = st.integers(0, 15).map("e{}".format)
         "x1 <SameAs> <http://e.org/y> .\nx2 <SameAs> z .\n",
         "<x1> <http://www.w3.org/2002/07/owl#sameAs> <http://e.org/y> .\n<z> owl:sameAs <x2> .\n",
         "x1 http://e.org/y\nx2 z\n",
+        "note,id 1,id 2\nchecked,x1,http://e.org/y\n,x2,z\n",
     ],
 )
 def test_a_same_as_file_reads_alike_however_it_was_saved(tmp_path, text):

@@ -168,6 +168,7 @@ def test_a_simulation_listens_on_loopback_and_leaves_the_home_folder_alone(crash
 
 
 def test_a_query_names_the_party_that_cannot_start(crashed, parties, tmp_path):
+    before = set(psutil.Process().children())
     for name in ("clinic", "lab"):
         (tmp_path / name).symlink_to(parties / name)
     with (
@@ -175,9 +176,7 @@ def test_a_query_names_the_party_that_cannot_start(crashed, parties, tmp_path):
         connect_federation(crashed.run, parties=tmp_path) as engine,
     ):
         engine.run(CHAIN)
-    assert not psutil.Process().children() or all(
-        "join" not in each.cmdline() for each in psutil.Process().children()
-    )
+    assert set(psutil.Process().children()) <= before
 
 
 @pytest.fixture
@@ -253,6 +252,8 @@ def test_only_members_get_in_and_only_to_the_fleet_api(keys):
                 ("fleet/pull-messages", 401),
             ):
                 assert client.post(f"https://{address}/v1/{path}", headers=protobuf).status_code == status
+            endless = client.post(f"https://{address}/v1/fleet/push-object", content=iter([b"0"]))
+            assert endless.status_code == 413
             with pytest.raises(httpx.TransportError):
                 client.post(f"http://{address}/v1/fleet/pull-messages")
         assert transport.wait_for(transport.names) == ["clinic", "lab"]

@@ -11,6 +11,7 @@ import torch
 from fid_kg.config.federation import Consent
 from fid_kg.errors import UserError
 from fid_kg.federation import fkge
+from fid_kg.federation.answers import FederatedEngine
 from fid_kg.federation.coordinator import Coordinator, open_run
 from fid_kg.federation.embeddings import RelayedEncoder
 from fid_kg.federation.identity import Identity, make_keys
@@ -137,6 +138,10 @@ def test_a_party_keeps_its_model_from_another_run_and_may_refuse_queries(parties
     rig.train()
     with pytest.raises(UserError, match="--no-queries"):
         resolve(Anchor("gene_01"), Federation(Channel(rig), tmp_path / "run"))
+    rig.consent = Consent()
+    rig.start("lab")
+    result = FederatedEngine(rig, tmp_path / "run", partial=True).run("SELECT ?g { disease_01 linked_to ?g }")
+    assert (result.count, result.missing) == (3, ["clinic", "pharma"])
     open_run(tmp_path / "other", PLAN, NAMES, overwrite=False)
     with pytest.raises(UserError, match="model of another run"):
         Coordinator(Channel(rig), tmp_path / "other").train()

@@ -36,7 +36,7 @@ from flwr.superlink.main import create_app
 
 from fid_kg.config.federation import WaitConfig, split_address
 from fid_kg.errors import UserError
-from fid_kg.federation.flower.records import HEARTBEAT_SECONDS
+from fid_kg.federation.flower.records import HEARTBEAT_SECONDS, PART_BYTES
 from fid_kg.federation.flower.transport import GridTransport
 from fid_kg.federation.identity import COORDINATOR, certificate_file, private_key_file, read_members
 
@@ -91,8 +91,12 @@ class _Grid(InMemoryGrid):
 
 def _fleet_only(app: Any) -> Callable[..., Any]:
     async def gate(scope: dict[str, Any], receive: Any, send: Any) -> None:
-        is_fleet = scope["type"] == "http" and scope["path"].startswith("/v1/fleet/")
-        await (app if is_fleet else PlainTextResponse("Not found", 404))(scope, receive, send)
+        headers, handler = dict(scope["headers"]), app
+        if not scope["path"].startswith("/v1/fleet/"):
+            handler = PlainTextResponse("Not found", 404)
+        elif b"transfer-encoding" in headers or int(headers.get(b"content-length", 0)) > 2 * PART_BYTES:
+            handler = PlainTextResponse("Too large", 413)  # Flower reads a body before it asks whose it is
+        await handler(scope, receive, send)
 
     return gate
 

@@ -7,7 +7,7 @@ from flwr.app import ConfigRecord, RecordDict
 
 MESSAGE_TYPE = "train"
 HEARTBEAT_SECONDS = 15  # the SuperLink counts a node as gone after twice this
-_PART_BYTES = 16 * 2**20  # each part is one HTTP request
+PART_BYTES = 16 * 2**20  # each part is one HTTP request
 
 
 def pack(data: bytes) -> RecordDict:
@@ -15,8 +15,8 @@ def pack(data: bytes) -> RecordDict:
     unique = secrets.token_hex(8)
     return RecordDict(
         {
-            str(start): ConfigRecord({"bytes": data[start : start + _PART_BYTES], "unique": unique})
-            for start in range(0, len(data), _PART_BYTES)
+            str(start): ConfigRecord({"bytes": data[start : start + PART_BYTES], "unique": unique})
+            for start in range(0, len(data), PART_BYTES)
         }
     )
 
