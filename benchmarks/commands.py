@@ -1,0 +1,271 @@
+"""Time every command, the Python API and the HTTP API: `python -m benchmarks.commands WORK_FOLDER`.
+
+The folder keeps the inputs, the outputs and each result, so the same command resumes.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import httpx
+from huggingface_hub.constants import HF_HOME
+
+from benchmarks.command_inputs import write_fid_checkpoint, write_inputs
+from benchmarks.serving import running
+from fid_kg.folders import write_json
+
+READER = "google/flan-t5-small"
+# Ten times what a usual job has: 100,000 facts, 10,000 passages and 1,000 questions.
+LARGE = {"facts": 1_000_000, "passages": 100_000, "questions": 10_000}
+SIZES = ("small", "large")
+QUESTION = "Where was Barbara Liskov born?"
+QUERY = "SELECT ?x { ?p <won> <Turing Award> ; <birth year> ?y ; <worked at> ?x FILTER (?y > 1940) }"
+_DOWNLOAD = "mirror/conceptnet-assertions-5.7.0.csv.gz"
+_REPEATS = 20
+
+# By title. A command whose --out another one reads is run first, if that is missing.
+COMMANDS = {
+    "`--help`": "--help",
+    "`demo`": "demo --out demo",
+    "`download`, the graph's file on loopback": "download conceptnet --mirror $MIRROR --out downloaded",
+    "`index`": "index facts.csv --passages passages.jsonl --out index",
+    "`index --policy`": "index facts.csv --passages passages.jsonl --policy policy.yaml --out private",
+    "`link`": "link index train.jsonl --out links.jsonl",
+    "`retrieve`, test questions": "retrieve index test.jsonl --out retrieved.jsonl",
+    "`preprocess`": "preprocess train.jsonl --index index --n-passages 2 --out data",
+    "`train`, 5 steps": f"train data --model {READER} --graph text --max-steps 5 --out run",
+    "`train-retriever`, 50 steps": "train-retriever index train.jsonl --max-steps 50 --out retriever",
+    "`evaluate`, up to 500 questions": "evaluate data --model run --limit 500 --out scores",
+    "`compare`": "compare scores scores --out comparison.html",
+    "`ask`, flan-t5-base": f"ask index '{QUESTION}'",
+    "`chat`, one question": "chat index --model run",
+    "`query`": f"query index '{QUERY}'",
+    "`ngdb sample`, 50 of each type": "ngdb sample index --per-type 50 --out queries",
+    "`ngdb train`, 20 steps": "ngdb train private --dimension 64 --max-steps 20 --out predictor",
+    "`ngdb evaluate`, 10 of each type": "ngdb evaluate private --model predictor --per-type 10 --out ranks",
+    "`ngdb audit`, 9 facts": "ngdb audit private --model predictor --per-type 2 --max-secrets 9 --out leaks",
+    "`query --model`": f"query private '{QUERY}' --model predictor",
+    "`federate split`": "federate split index --parties 2 --per-type 2 --out parties",
+    "`federate simulate`, 10 steps": (
+        "federate simulate parties --dimension 64 --rounds 2 --max-steps 10 --out federated"
+    ),
+    "`federate query`": f"federate query federated '{QUERY}'",
+    "`federate keys`": "federate keys clinic --out keys",
+    "`import-fid`": f"import-fid fid --tokenizer {READER} --out imported",
+    "`export`": "export run --out exported",
+}
+_OF_ONE_SIZE = ("--help", "demo", "federate keys", "import-fid", "export")
+_NEVER_WARM = ("demo", "federate simulate", "federate query")  # these start processes or other commands
+
+# The folders that it reads, what opens them, and a call whose input changes with `n`.
+CALLS = {
+    "`Pipeline.ask`": (
+        "index run",
+        "pipeline = fid_kg.Pipeline.open('index', 'run')",
+        "pipeline.ask(asked[n])",
+    ),
+    "`QueryEngine.run`": (
+        "index",
+        "engine = fid_kg.QueryEngine.open('index')",
+        "engine.run(query(n)).answers",
+    ),
+    "`QueryEngine.run` with a model": (
+        "private predictor",
+        "engine = fid_kg.QueryEngine.open('private', 'predictor')",
+        "engine.run(query(n)).answers",
+    ),
+    "`FederatedEngine.run`": (
+        "federated",
+        "from fid_kg.federation.answers import connect; engine = stack.enter_context(connect('federated'))",
+        "engine.run(query(n))",
+    ),
+}
+SERVER = "`serve`, until ready"
+REQUESTS = ("POST /api/ask", "POST /api/query", "GET /api/search", "GET /api/entity", "GET /api/info")
+
+# Run by a new interpreter, which has imported nothing of ours.
+_PROGRAM = """
+import contextlib, io, json, os, resource, statistics, sys, time
+asked = [json.loads(line)["question"] for line in open("test.jsonl", encoding="utf-8")]
+query = lambda n: {query!r}.replace("1940", str(1940 + n))
+with contextlib.ExitStack() as stack:
+    {setup}
+    ends = []
+    for n in range({repeats} + 1):
+        {call}
+        ends.append(time.time())
+        if not n:
+            own = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+            peak = max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) / 1024
+            cpu = sum(os.times()[:4])
+warm = [after - before for before, after in zip(ends, ends[1:])]
+json.dump(dict(end=ends[0], warm=warm and statistics.median(warm), mb=peak, cpu=cpu), open("timed.json", "w"))
+"""
+
+Result = dict[str, float | None]
+
+
+def out_of(command: str) -> str | None:
+    return next(iter(re.findall(r"--out (\S+)", command)), None)
+
+
+def remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+class Bench:
+    """The jobs of one size, in their folder."""
+
+    def __init__(self, folder: Path, rows: dict[str, int]) -> None:
+        self.folder, self.file = folder, folder / "results.json"
+        if not self.file.exists():
+            write_inputs(folder, **rows)
+            (folder / "policy.yaml").write_text("protect: [{relation: doctorate from}]")
+            (folder / "mirror").mkdir(exist_ok=True)
+            shutil.copyfile(folder / "facts.csv", folder / _DOWNLOAD)
+            write_json(self.file, {})
+        self.results: dict[str, Result] = json.loads(self.file.read_bytes())
+
+    def measure(self, title: str) -> None:
+        if title in COMMANDS:
+            self._command(title)
+        elif title in CALLS:
+            needs, setup, call = CALLS[title]
+            self._provide(needs.split())
+            self._keep(title, self._time(f"import fid_kg; {setup}", call, _REPEATS))
+        else:
+            self._server()
+
+    def _keep(self, title: str, result: Result) -> None:
+        self.results[title] = result
+        write_json(self.file, self.results)
+        figures = ", ".join(f"{name} {value:.3f}" for name, value in result.items() if value)
+        print(f"{self.folder.name}, {title}: {figures}", file=sys.stderr, flush=True)
+
+    def _provide(self, inputs: list[str]) -> None:
+        for title, command in COMMANDS.items():
+            if (out := out_of(command)) and out in inputs and not (self.folder / out).exists():
+                self._command(title)
+        if "fid" in inputs and not (self.folder / "fid/pytorch_model.bin").exists():
+            write_fid_checkpoint(self.folder / "fid", READER)
+
+    def _command(self, title: str) -> None:
+        command, out = COMMANDS[title], out_of(COMMANDS[title])
+        self._provide(shlex.split(command.partition("--out")[0])[1:])
+        again = f"again-{out}"
+        for path in (out, again) if out else ():
+            remove(self.folder / path)
+        with self._mirror() as address:
+            commands = (command, command.replace(f"--out {out}", f"--out {again}"))
+            words = [["fid-kg", *shlex.split(each.replace("$MIRROR", address))] for each in commands]
+            call = f"sys.argv, sys.stdin = {words}[n], io.StringIO({QUESTION!r}); main()"
+            result = self._time("from fid_kg.cli.app import main", call, not command.startswith(_NEVER_WARM))
+        remove(self.folder / again)
+        self._keep(title, result)
+
+    def _time(self, setup: str, call: str, repeats: int) -> Result:
+        program = _PROGRAM.format(query=QUERY, setup=setup, call=call, repeats=repeats)
+        remove(cache := self.folder / "cache")
+        environment = os.environ | {"XDG_CACHE_HOME": str(cache), "HF_HOME": HF_HOME}
+        started = time.time()
+        done = subprocess.run(
+            [sys.executable, "-c", program], cwd=self.folder, env=environment, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise SystemExit(f"{call} failed in {self.folder}:\n{done.stderr}")
+        result = json.loads((self.folder / "timed.json").read_bytes())
+        return {"cold": result.pop("end") - started, **result}
+
+    @contextmanager
+    def _mirror(self) -> Iterator[str]:
+        handler = partial(_QuietHandler, directory=self.folder / "mirror")
+        with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            try:
+                yield f"http://127.0.0.1:{server.server_port}"
+            finally:
+                server.shutdown()
+
+    def _server(self) -> None:
+        self._provide(["index", "run"])
+        rows = list(map(json.loads, (self.folder / "test.jsonl").read_bytes().splitlines()))[-_REPEATS - 1 :]
+        started = time.monotonic()
+        with (
+            running(self.folder / "index", str(self.folder / "run")) as (url, server),
+            httpx.Client(base_url=url, timeout=120, trust_env=False) as client,
+        ):
+            ready = {"cold": time.monotonic() - started, "mb": server.memory_info().rss / 2**20}
+            for request in REQUESTS:
+                method, path = request.split()
+                times = []
+                for n, row in enumerate(rows):
+                    options = {
+                        "/api/ask": {"json": {"question": row["question"]}},
+                        "/api/query": {"json": {"query": QUERY.replace("1940", str(1940 + n))}},
+                        "/api/search": {"params": {"q": row["answers"][0][:-1]}},
+                        "/api/entity": {"params": {"id": "Turing Award", "offset": n}},
+                    }.get(path, {})
+                    times.append(client.request(method, path, **options).raise_for_status().elapsed)
+                first, *later = (each.total_seconds() for each in times)
+                self._keep(f"`{request}`", {"cold": first, "warm": statistics.median(later)})
+        self._keep(SERVER, ready)
+
+
+class _QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def table(benches: list[Bench]) -> str:
+    def shown(result: Result, name: str) -> str:
+        if not (value := result.get(name)):
+            return ""
+        if name == "mb":
+            return f"{value:,.0f}"
+        return f"{value:.1f} s" if value >= 1 else f"{1000 * value:.{int(value < 0.01)}f} ms"
+
+    columns = {"cold": "cold", "warm": "warm", "mb": "MB"}
+    lines = [["", *(f"{b.folder.name.title()}, {each}" for b in benches for each in columns.values())]]
+    lines.append(["---"] * len(lines[0]))
+    for title in (*COMMANDS, *CALLS, SERVER, *(f"`{request}`" for request in REQUESTS)):
+        cells = [shown(bench.results.get(title, {}), name) for bench in benches for name in columns]
+        if any(cells):
+            lines.append([title, *cells])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines).replace(" --- ", "---")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--only", default="", help="measure the rows that match this regular expression")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--again", action="store_true", help="also measure rows that have a result")
+    parser.add_argument("--scale", type=float, default=1, help="of the large input, in a new folder")
+    options = parser.parse_args()
+    benches = []
+    for size in options.sizes:
+        scale = options.scale if size == "large" else 0
+        bench = Bench(options.work.resolve() / size, {name: int(n * scale) for name, n in LARGE.items()})
+        benches.append(bench)
+        for title in (*COMMANDS, *CALLS, SERVER):
+            has_size = size == "small" or not COMMANDS.get(title, "").startswith(_OF_ONE_SIZE)
+            if has_size and re.search(options.only, title) and (options.again or title not in bench.results):
+                bench.measure(title)
+    print(table(benches))
+
+
+if __name__ == "__main__":
+    main()
