@@ -35,5 +35,6 @@ class AuditConfig:
         require_at_least(self, 1, "per_type", "max_secrets")
         require_at_least(self, 2, "ranges")
         require_at_least(self, 0, "near", "seed")
+        require_at_most(self, 100_000, "per_type")
         require_at_most(self, 100, "ranges")
         require_at_most(self, 1, "near")

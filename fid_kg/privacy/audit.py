@@ -1,4 +1,4 @@
-"""The privacy audit: what models, and the public facts themselves, give away of an index's protected facts."""
+"""The privacy audit: what models, and the public facts themselves, give away of the protected facts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -50,9 +50,7 @@ def _rows_of(auditor: Auditor, run: Run, runs: Sequence[Run]) -> Iterator[Row]:
 
     note(f"Attacking {run.path}")
     if not is_of_these_facts(run):
-        note(
-            f"{run.path} was trained on other facts. If it saw the held-out ones, its public score is too high."
-        )
+        note(f"{run.path} was trained on other facts, and may have seen the held-out public ones.")
     if run.can_serve(auditor.index):
         yield served_row(auditor, run)
     yield weights_row(auditor, run)

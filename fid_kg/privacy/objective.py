@@ -84,8 +84,8 @@ def train_private(
     secrets = SecretRows.of(index).facts
     if not len(secrets):
         raise UserError(
-            f"Each protected fact of {index.path} has an end that occurs in no public fact, so a model cannot "
-            "name it and P-NGDB has nothing to train against. Leave out --beta."
+            f"Each protected fact of {index.path} has an end that occurs in no public fact, so a model "
+            "cannot name it and P-NGDB has nothing to train against. Leave out --beta."
         )
     return train_encoder(
         open_source(index, holdout),

@@ -1,4 +1,4 @@
-"""A relation's values in order. Distance is a share of them, so it means the same for years and for dollars."""
+"""A relation's values in order. Distance is a share of them, so it suits years and dollars alike."""
 
 from dataclasses import dataclass
 
