@@ -95,7 +95,8 @@ class Judge:
         if case.is_given:
             return case
         if case.doubtful_paths and not (_POLAR.match(example.question) or _COUNTING.search(example.question)):
-            graph = self.reviewer.best_path(example, case.doubtful_paths, graph)
+            kept = graph if graph and graph.outlasts_review else None
+            graph = self.reviewer.best_path(example, case.doubtful_paths, graph) or kept
         if case.doubtful_passages:
             passages = self.reviewer.best_passages(example.question, case.doubtful_passages)
         return replace(case, graph=graph, passages=passages)

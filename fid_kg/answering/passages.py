@@ -89,6 +89,8 @@ class PassageCheck:
         )
         coverage = (matched(stems) + in_sentence) / (2 * total)
         is_on_topic = coverage >= self._least_coverage or (coverage >= 0.6 and in_sentence >= _MUCH_MATCHED)
+        if relational and not is_on_topic and not any(word.is_capital for word in words):
+            return None  # it asks about some entity, and nothing shows that this passage has its name
         # An article on one film may mention another, but the director that it names is its own.
         in_names = {word for name in names for word in name}
         asks_attribute = bool(relational) or in_names >= set(weights)

@@ -64,6 +64,11 @@ class GraphSupport:
         return self.holds and is_named and self.doubt < _LITTLE_DOUBT and not self.is_wrong_kind
 
     @property
+    def outlasts_review(self) -> bool:
+        """Models follow a chain of facts poorly, so they cannot veto one that is plainly named."""
+        return self.is_beyond_doubt or (self.holds and self.named >= _NAMES_A_RELATION and len(self.path) > 1)
+
+    @property
     def is_predicted(self) -> bool:
         return any(fact.predicted for fact in self.path)
 
@@ -98,8 +103,8 @@ class PathCheck:
         """A path may end at one of the question's own entities only if it `names_its_answer`."""
         likeness = self._likeness(example)
         telling = [word for word in words if not word.is_small and word.key in likeness]
-        generic = self._generic(telling)
         naming = {word for word in telling if likeness[word.key].max() >= _NAMES_A_RELATION}
+        generic = self._generic(telling) - naming
         relational = frozenset(generic | naming if len(self._rows) <= _MANY_RELATIONS else ())
         best, candidates = None, []
         supports = self._supports(example, words, likeness, generic, names_its_answer)
@@ -207,7 +212,8 @@ class PathCheck:
             elif best >= _NAMES_A_RELATION and like < min(best - 0.35, 0.55) and heeds_rivals:
                 doubts[word], has_rival = 1.0, has_rival or word not in described
             elif word.key in RANKING and like < _NAMES_A_RELATION:
-                is_ruled_out |= len(found.answers) > 1  # a path cannot tell which of many comes first
+                # A path cannot tell which of many comes first, and "first blood" is not "blood".
+                is_ruled_out |= len(found.answers) > 1 or word in beside
                 doubts[word] = 0.3
             elif word in generic:
                 continue
@@ -304,8 +310,9 @@ class PathCheck:
             mention = [words[position] for position in inside]
             is_unclear = entity.score < _CLEAR_LINK or self._vocabulary.are_everyday(mention)
             lost_capitals = not entity.label.islower() and not any(word.is_capital for word in mention)
-            if mention and is_unclear and lost_capitals:
-                beside |= neighbours(words, inside[0], inside[-1] + 1)
+            if mention and lost_capitals:  # what follows a clear name is more likely the question's verb
+                around = neighbours(words, inside[0], inside[-1] + 1)
+                beside |= {word for word in around if is_unclear or word.start < entity.start}
         return beside
 
 
