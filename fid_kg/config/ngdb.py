@@ -70,6 +70,8 @@ class Budget:
 class SearchConfig:
     beam: int = 32
     """At each hop, edges are predicted from this many of the best entities."""
+    cutoff: float = 0.05
+    """No edge is predicted from an entity that scores less than this share of the best one."""
     width: int = 512
     """At each hop, known edges are followed from every known entity and this many predicted ones."""
     incompleteness: float = 0.1
@@ -78,4 +80,6 @@ class SearchConfig:
     def __post_init__(self) -> None:
         require_at_least(self, 1, "beam", "width")
         require_at_most(self, 65_536, "beam")
+        require_at_least(self, 0, "cutoff")
+        require_at_most(self, 1, "cutoff")
         require_at_least(self, 1e-6, "incompleteness")

@@ -108,8 +108,9 @@ class FuzzySearch:
         """The entities that edges are predicted from: the best, and of equals the most connected."""
         is_open = ~self.graph.is_protected(sources.entities, slot)
         entities, scores = sources.entities[is_open], sources.scores[is_open]
-        if len(entities) > self.config.beam:
+        if len(entities) > 1:
             best = np.lexsort((-self.graph.degree(entities), -scores))[: self.config.beam]
+            best = best[scores[best] >= self.config.cutoff * scores[best[0]]]
             entities, scores = entities[best], scores[best]
         return Scored(entities, scores)
 

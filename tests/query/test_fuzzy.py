@@ -84,7 +84,7 @@ def naive(node, predicted):
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(queries, min_size=1, max_size=4))
 def test_a_batch_scores_as_the_dense_formula_does(batch):
-    for query, scores in zip(batch, search().scores(batch), strict=True):
+    for query, scores in zip(batch, search(cutoff=0).scores(batch), strict=True):
         expected = np.maximum(naive(query, PREDICTED), naive(query, 0 * PREDICTED))
         np.testing.assert_allclose(scores, expected, atol=2e-3)
 
