@@ -51,9 +51,9 @@ class Pipeline:
                 "--graph shuffled is a control for `evaluate`; one question has no other's graph."
             )
         check_model(inference)
-        require_model_policy(index, inference.model, answering and answering.writer)
-        self.index, self.inference, self.retrieval = index, inference, retrieval
         self.answering = answering = answering or AnsweringConfig()
+        require_model_policy(index, inference.model, answering.writer)
+        self.index, self.inference, self.retrieval = index, inference, retrieval
         self.builder = ExampleBuilder(index, retrieval)
         self.checker = CrossEncoder(answering.checker)
         self.writer = EndpointWriter(answering) if answering.endpoint else LocalWriter(answering, inference)

@@ -129,7 +129,8 @@ class ExampleBuilder:
         max_facts, seeds = self.config.max_facts, own_seeds(question, graph)
         whole = len(graph.edges) <= max_facts
         # A graph that is kept whole needs only an order.
-        config = replace(self.config, predictor=None, **({"method": "auto", "hops": 2} if whole else {}))
+        config = replace(self.config, predictor=None)
+        config = replace(config, method="auto", hops=2) if whole else config
         retriever = FactRetriever(view_of(graph), self.embedder, config, model=self._model)
         subgraph = restore(retriever.retrieve(question.text, seeds, by_labels=not whole), graph, whole)
         if self.index is not None and self.index.graph.num_facts:
