@@ -164,7 +164,7 @@ class Bench:
 
     def _command(self, title: str) -> None:
         command, out = COMMANDS[title], out_of(COMMANDS[title])
-        self._provide(shlex.split(command.partition("--out")[0])[1:])
+        self._provide([word for word in shlex.split(command) if word != out])
         again = f"again-{out}"
         for path in (out, again) if out else ():
             remove(self.folder / path)

@@ -22,7 +22,9 @@ _HOMES = {
     "SplitConfig": "config.federation",
     "TrainingConfig": "config.training",
     "UserError": "errors",
+    "audit": "privacy.audit",
     "build_index": "index.build",
+    "compare": "evaluation.compare",
     "connect_federation": "federation.answers",
     "evaluate": "evaluation.runner",
     "evaluate_ngdb": "evaluation.ngdb",
@@ -31,6 +33,7 @@ _HOMES = {
     "split_graph": "federation.split",
     "train_ngdb": "training.ngdb",
     "train_reader": "training.reader",
+    "train_retriever": "training.retriever",
 }
 __all__ = list(_HOMES)
 

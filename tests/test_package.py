@@ -109,5 +109,16 @@ def test_a_config_gives_options_as_they_would_be_typed(tmp_path, monkeypatch):
     assert [fact.tail for fact in example.subgraph.facts()] == ["Norway"]
 
 
+def test_links_in_the_docs_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in anchors, f"{page.name} links to {name}#{anchor}"
+
+
 def test_the_readmes_chart_shows_the_figures_in_the_docs():
     assert chart.CHART.read_text(encoding="utf-8") == chart.chart(), "run python -m benchmarks.chart"
