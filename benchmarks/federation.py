@@ -2,8 +2,8 @@
 
     python -m benchmarks.federation DATA_FOLDER WORK_FOLDER [--only 3/secure 5/local ...]
 
-Finished runs in WORK_FOLDER are kept, and an interrupted one resumes. The default method with three parties
-runs as processes over Flower; the others pass the same messages within one process.
+Finished runs in WORK_FOLDER are kept, and an interrupted one resumes. The default method runs as processes
+over Flower; the others pass the same messages within one process.
 """
 
 import argparse
@@ -39,7 +39,7 @@ def measure(data: Path, work: Path, run: str) -> dict:
     if not (out / "metrics.json").exists():
         if kind_of(parties) is None:
             split_graph(data / "fb15k-237-q2b", parties, SPLITS[split])
-        simulate_federation(parties, out, PLANS[method], in_process=run != "3/secure")
+        simulate_federation(parties, out, PLANS[method], in_process=method != "secure")
     return json.loads((out / "metrics.json").read_bytes())
 
 

@@ -56,11 +56,13 @@ class Plan:
     max_steps: int | None = None
     """Each party's optimiser steps, in place of --epochs."""
     batch_size: int | None = None
-    """Queries in a party's step."""
+    """Queries in a party's step. Default: at most 384, or an encoder's own."""
     learning_rate: float | None = None
     """The peak rate."""
     min_holders: int = 2
     """A row is shared only if this many parties hold it. Of two holders, each learns the other's update."""
+    guests: bool = True
+    """After training, lend shared rows without their names to the parties that lack those entities."""
     holdout: float = HOLDOUT
     """The share of its own facts that a party sets aside, unless `federate split` has done so."""
     seed: int = 0
@@ -78,6 +80,14 @@ class Plan:
             raise UserError(f"--holdout is {self.holdout}. It must be between 0 and 0.5.")
         self.model()
         self.budget()
+
+    @property
+    def is_default_method(self) -> bool:
+        return self.method == "secure" and self.encoder == FUZZY
+
+    @property
+    def has_guests(self) -> bool:
+        return self.guests and self.is_default_method
 
     def model(self) -> PredictorConfig | EncoderConfig:
         if self.encoder != "fuzzy":
@@ -107,6 +117,8 @@ class Consent:
     """Take part in baselines that give more away: fede, fkge, or queries as FedCQA's embeddings."""
     min_holders: int = 2
     """Refuse a run that shares rows with fewer holders than this."""
+    guests: bool = True
+    """Take part in a run that lends shared rows to parties that do not hold them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -109,7 +109,7 @@ class FederatedEngine:
                 f"The query has {nodes:,} operations, and graphs of this size take {most:,}. Split it up."
             )
         exact = search.sets([query], predict=False)
-        known = np.flatnonzero(exact.of(query) == 1)
+        known = np.flatnonzero((exact.of(query) == 1) & federation.at_hand)
         shown = known[offset:][: limit if form == "select" else 0].tolist()
         ranked = [
             (each, 1.0, proof) for each, proof in zip(shown, search.proofs(query, exact, shown), strict=True)
@@ -120,7 +120,7 @@ class FederatedEngine:
             predictions = DEFAULT_PREDICTIONS if limit is None else MAX_PREDICTIONS
         if form == "select" and (stop := min(start + room, predictions)) > start:
             fuzzy = search.sets([query])
-            scores = np.minimum(fuzzy.of(query), BEST_GUESS)
+            scores = np.minimum(fuzzy.of(query), BEST_GUESS) * federation.at_hand
             scores[known] = 0
             best = np.argsort(-scores, kind="stable")[: min(stop, np.count_nonzero(scores))][start:].tolist()
             ranked += zip(best, scores[best].tolist(), search.proofs(query, fuzzy, best), strict=True)

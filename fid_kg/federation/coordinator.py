@@ -18,7 +18,7 @@ from fid_kg.errors import UserError
 from fid_kg.federation.alignment import KINDS, Matching
 from fid_kg.federation.masking import add_rows, attempt_of
 from fid_kg.federation.messages import Channel, Message, MissingParties, arrays_of, recall, store
-from fid_kg.federation.methods import CHECK, merge_of
+from fid_kg.federation.methods import CHECK, kind_of_rows, merge_of
 from fid_kg.folders import MANIFEST, check_replaceable, kind_of, read_manifest, write_manifest
 from fid_kg.progress import note, track
 
@@ -38,7 +38,9 @@ def open_run(folder: Path, plan: Plan, names: list[str], *, overwrite: bool, **r
         manifest = read_run(folder)
         if not overwrite and manifest["session"]:
             before = manifest["plan"] | {"members": manifest["members"]}
-            if changed := [f"{key} was {before[key]}" for key in settings if before[key] != settings[key]]:
+            if changed := [
+                f"{key} was {before.get(key)}" for key in settings if before.get(key) != settings[key]
+            ]:
                 raise UserError(
                     f"{folder} holds a run with other settings ({'; '.join(changed)}). "
                     "Choose another --out, or pass --overwrite to replace it."
@@ -116,11 +118,15 @@ class Coordinator:
             from fid_kg.federation.fkge import translate
 
             record = persist(self.channel, lambda: translate(self.channel, self.manifest["session"]))
-        persist(self.channel, lambda: self._ask_all("finish"))
+        persist(self.channel, self._finish)
         record |= self._spent() | {"rounds": self.plan.rounds, "alignment": self.manifest["alignment"]}
         self.manifest = save_run(self.folder, self.manifest | {"training": record})
         (self.folder / _SUMS).unlink()
         return record
+
+    def _finish(self) -> None:
+        lent = self._ask_all("lend").values() if self.plan.has_guests else []
+        self._ask_all("finish", **{f"box{party}": reply["box"] for party, reply in enumerate(lent)})
 
     def _spent(self) -> dict[str, Any]:
         return {
@@ -163,9 +169,9 @@ class Coordinator:
 
     def _numbers(self, table: str, party: int) -> np.ndarray:
         """The shared rows that a party holds."""
-        if table not in KINDS:
+        if (kind := kind_of_rows(table)) not in KINDS:
             return np.zeros(1, np.int64)
-        matching = self._matchings[table]
+        matching = self._matchings[kind]
         return np.flatnonzero(matching.held_by(party)[: matching.shared])
 
     def _settle(self) -> dict[str, Message]:

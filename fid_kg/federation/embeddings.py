@@ -4,17 +4,15 @@ The vectors are sealed with the parties' secret, so the coordinator routes what 
 travels as its number, and the relation's owner looks its row up. Each entity is scored by its first holder.
 """
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from torch import Tensor
 
 from fid_kg.errors import UserError
-from fid_kg.federation.masking import Rows, derive
+from fid_kg.federation.masking import Rows, open_box, seal_box
 from fid_kg.federation.messages import Message
 from fid_kg.query.encoders import executor
 from fid_kg.query.engine import Scores
@@ -23,8 +21,6 @@ from fid_kg.query.tree import Query
 if TYPE_CHECKING:
     from fid_kg.federation.search import Federation
     from fid_kg.federation.session import Session
-
-_NONCE_BYTES = 12
 
 
 class Operator:
@@ -37,7 +33,7 @@ class Operator:
         self._encoder: Any = session.learner.model.eval()
         self._device: Any = self._encoder.entities.device
         self._entities, self._relations = session.placement("entities"), session.placement("relations")
-        self._box = ChaCha20Poly1305(derive(session.secret, "embeddings"))
+        self._secret = session.secret
         is_first = Rows(self._entities.numbers, self._entities.holders).first_held_by(
             session.identity.position
         )
@@ -61,8 +57,8 @@ class Operator:
         return {"state": self._seal(state.cpu().numpy())}
 
     def _seal(self, state: np.ndarray) -> np.ndarray:
-        rows = ((os.urandom(_NONCE_BYTES), row.tobytes()) for row in state.reshape(-1, state.shape[2]))
-        sealed = b"".join(nonce + self._box.encrypt(nonce, row, None) for nonce, row in rows)
+        rows = state.reshape(-1, state.shape[2])
+        sealed = b"".join(seal_box(self._secret, "embeddings", row.tobytes()) for row in rows)
         return np.frombuffer(sealed, np.uint8).reshape(*state.shape[:2], -1)
 
     def _open(self, state: np.ndarray) -> Tensor:
@@ -70,7 +66,7 @@ class Operator:
             own = torch.from_numpy(self._entities.own(state.ravel())).to(self._device)
             return self._encoder.anchor(own.clamp(min=0)) * (own >= 0)[:, None, None]
         rows = (row.tobytes() for row in state.reshape(-1, state.shape[2]))
-        plain = b"".join(self._box.decrypt(row[:_NONCE_BYTES], row[_NONCE_BYTES:], None) for row in rows)
+        plain = b"".join(open_box(self._secret, "embeddings", row) for row in rows)
         return torch.tensor(
             np.frombuffer(plain, np.float32).reshape(*state.shape[:2], -1), device=self._device
         )

@@ -1,6 +1,6 @@
 """One party's model, trained a round at a time on the shared loop."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -14,6 +14,8 @@ from fid_kg.training import predictor
 from fid_kg.training.checkpoints import Progress, RunFolder
 from fid_kg.training.loop import Task, Trainer
 
+_BATCH = 384  # a few parties' steps together are then about as large as one central step
+
 
 class Learner:
     def __init__(self, source: Source, plan: Plan) -> None:
@@ -22,6 +24,10 @@ class Learner:
         self._task: Task
         if isinstance(config, PredictorConfig):
             self.training = predictor.training_for(source.graph, config, plan.budget())
+            if not plan.batch_size and self.training.batch_size > _BATCH:
+                self.training = predictor.training_for(
+                    source.graph, config, replace(plan.budget(), batch_size=_BATCH)
+                )
             self._task = task = predictor.PredictorTask(source, config)
             self.model: torch.nn.Module = task.predictor
         else:

@@ -7,11 +7,14 @@ which hides the sum from the coordinator. Both come from key pairs that serve on
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
@@ -26,7 +29,10 @@ Words = NDArray[np.uint32]
 Offer = dict[str, str]  # a one-time public key and its owner's signature, in hex
 
 _ONE = 2.0**18  # so a sum lies within ±8,192, in steps of 4e-6
+_BASE = 2.0**26  # the digits of 64 parties add up without a carry
+_DIGITS = 2.0**-12 / _BASE ** np.arange(3)
 _NONCE = bytes(16)  # every derived key is used for one stream
+_BOX_NONCE_BYTES = 12
 
 
 class Rows(NamedTuple):
@@ -44,13 +50,27 @@ class Rows(NamedTuple):
 
 def to_fixed(values: NDArray, parties: int) -> Words:
     limit = 2**31 / _ONE / parties
-    if not np.abs(values).max(initial=0) < limit:  # also true for NaN
-        raise UserError("Training diverged: an update is too large to sum. Lower --learning-rate.")
+    _require(np.abs(values).max(initial=0) < limit)  # NaN fails too
     return np.rint(values * np.float32(_ONE)).astype(np.int32).view(np.uint32)
 
 
 def from_fixed(words: Words) -> NDArray[np.float32]:
     return words.view(np.int32).astype(np.float32) / np.float32(_ONE)
+
+
+def to_wide(column: NDArray) -> Words:
+    """[rows, 1] -> [rows, 3] digits, for squared gradients, which span many orders of magnitude."""
+    _require(bool(((column >= 0) & (column < _DIGITS[0] * _BASE)).all()))
+    return (np.floor(column / _DIGITS) % _BASE).astype(np.uint32)
+
+
+def from_wide(words: Words) -> NDArray[np.float32]:
+    return (words * _DIGITS).sum(1, keepdims=True).astype(np.float32)
+
+
+def _require(fits: bool) -> None:
+    if not fits:
+        raise UserError("Training diverged: an update is too large to sum. Lower --learning-rate.")
 
 
 def add_rows(parts: Sequence[Words], numbers: Sequence[NDArray]) -> Words:
@@ -63,6 +83,23 @@ def add_rows(parts: Sequence[Words], numbers: Sequence[NDArray]) -> Words:
 
 def derive(secret: bytes, *purpose: str) -> bytes:
     return HKDF(hashes.SHA256(), 32, None, json.dumps(["fid-kg", *purpose]).encode()).derive(secret)
+
+
+def seal_box(secret: bytes, purpose: str, content: bytes) -> bytes:
+    nonce = os.urandom(_BOX_NONCE_BYTES)
+    return nonce + _box(secret, purpose).encrypt(nonce, content, None)
+
+
+def open_box(secret: bytes, purpose: str, sealed: bytes) -> bytes:
+    try:
+        return _box(secret, purpose).decrypt(sealed[:_BOX_NONCE_BYTES], sealed[_BOX_NONCE_BYTES:], None)
+    except InvalidTag:
+        raise UserError("another party's sealed message was changed on its way.") from None
+
+
+@lru_cache(4)
+def _box(secret: bytes, purpose: str) -> ChaCha20Poly1305:
+    return ChaCha20Poly1305(derive(secret, "box", purpose))
 
 
 def _stream(key: bytes, rows: int, width: int) -> Words:
@@ -128,10 +165,7 @@ class Agreement:
         return masked
 
     def seal(self, other: int, content: bytes) -> str:
-        return self._box(other).encrypt(_NONCE[:12], content, None).hex()
+        return seal_box(self.secrets[other], self.attempt, content).hex()
 
     def unseal(self, other: int, sealed: str) -> bytes:
-        return self._box(other).decrypt(_NONCE[:12], bytes.fromhex(sealed), None)
-
-    def _box(self, other: int) -> ChaCha20Poly1305:
-        return ChaCha20Poly1305(derive(self.secrets[other], "seal", self.attempt))
+        return open_box(self.secrets[other], self.attempt, bytes.fromhex(sealed))

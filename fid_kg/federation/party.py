@@ -14,14 +14,12 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fid_kg.config.federation import Consent, Plan
 from fid_kg.errors import UserError
-from fid_kg.federation import alignment, masking
+from fid_kg.federation import alignment, masking, rounds
 from fid_kg.federation.alignment import KINDS
 from fid_kg.federation.identity import Identity
 from fid_kg.federation.masking import Agreement
 from fid_kg.federation.messages import Message, arrays_of, decode, encode, recall, store
-from fid_kg.federation.methods import CHECK, merge_of
-from fid_kg.federation.session import MODEL, PENDING, ROUND, SESSION, VOTES, Holding, Session
-from fid_kg.federation.tables import read_table, write_rows
+from fid_kg.federation.session import FILES, GUESTS, MODEL, PENDING, ROUND, SESSION, Holding, Session
 from fid_kg.folders import check_replaceable, fingerprint, kind_of, read_manifest, write_manifest
 from fid_kg.progress import note
 
@@ -46,7 +44,7 @@ class Party:
         if overwrite:
             self._forget()
         folder.mkdir(parents=True, exist_ok=True)
-        entries = [SESSION, ROUND, PENDING, VOTES, MODEL]
+        entries = [*FILES, MODEL]
         write_manifest(folder, "federated", party=identity.name, entries=entries)
         record = recall(folder / SESSION)
         self.session = None if record is None else Session(record, holding, identity, folder)
@@ -77,7 +75,7 @@ class Party:
                 "its folder does not belong to this run. Give `join` the --out it trained with."
             )
         self._agree_to(self.session.plan)
-        training = {"settle": self._settle, "train": self._train, "finish": self._finish}
+        training = {"settle": self._settle, "train": self._train, "lend": self._lend, "finish": self._finish}
         if step in training:
             return training[step](self.session, request)
         if step.startswith("fkge-") and self.session.plan.method == "fkge":
@@ -96,6 +94,8 @@ class Party:
             raise UserError(
                 f"{plan.method} sends rows unmasked, and it was not started with --allow {plan.method}."
             )
+        if plan.has_guests and not self.consent.guests:
+            raise UserError("it takes part only with --no-guests.")
         if plan.min_holders < self.consent.min_holders:
             raise UserError(f"it takes part only with --min-holders {self.consent.min_holders} or more.")
 
@@ -107,7 +107,7 @@ class Party:
     def _forget(self) -> None:
         if (self.folder / MODEL).exists():
             shutil.rmtree(self.folder / MODEL)
-        for name in (PENDING, ROUND, VOTES, SESSION):
+        for name in FILES:
             (self.folder / name).unlink(missing_ok=True)
         self.session, self._done = None, -1
 
@@ -164,24 +164,9 @@ class Party:
         return {}
 
     def _train(self, session: Session, request: Message) -> Message:
-        number, merge = self._done + 1, merge_of(session.plan)
+        number = self._done + 1
         agreement = self._spend_offer(request, f"{request['session']}/{number}")
-        before = session.state()
-        after = session.learner.train(before, number) if number else before
-        reply = {}
-        for table in (*merge.tables, CHECK):
-            own, rows = session.shared(table)
-            if table == CHECK:
-                update = np.zeros((1, 4), np.float32)
-            else:
-                # In round 0, each row starts from zero and takes its first holder's initial value.
-                base = read_table(before, table)[own] * bool(number)
-                update = read_table(after, table)[own] - base
-                if not number:
-                    update[~rows.first_held_by(agreement.position)] = 0
-                write_rows(after, table, own, base)
-            words = masking.to_fixed(update, len(self.identity.members))
-            reply[table] = agreement.mask(words, table, rows, session.secret) if merge.is_masked else words
+        after, reply = rounds.contribute(session, number, agreement)
         store(self.folder / PENDING, after | {"attempt": agreement.attempt, "done": number})
         return reply
 
@@ -197,30 +182,33 @@ class Party:
         return self._make_offer(f"{request['session']}/{self._done + 1}")
 
     def _merge(self, session: Session, request: Message) -> None:
-        pending, merge = recall(self.folder / PENDING), merge_of(session.plan)
+        pending = recall(self.folder / PENDING)
         if pending is None or pending["attempt"] != request["attempt"]:
             return
-        state = arrays_of(pending)
-        for table in (CHECK, *merge.tables):
-            (own, rows), words = session.shared(table), request[table]
-            if merge.is_masked:
-                words = words - masking.pad(session.secret, request["attempt"], table, rows, words.shape[1])
-            if table == CHECK:
-                if words.any():
-                    raise UserError("the masks did not cancel, so it left its model as it was.")
-                continue
-            update = masking.from_fixed(words)
-            if pending["done"]:
-                update /= np.bitwise_count(rows.holders).astype(np.float32)[:, None] ** merge.damping
-            write_rows(state, table, own, read_table(state, table)[own] + update)
+        state = rounds.absorb(session, pending["done"], arrays_of(pending), request)
         store(self.folder / ROUND, state | {"done": pending["done"]})
         (self.folder / PENDING).unlink()
         self._done = pending["done"]
 
-    def _finish(self, session: Session, _: Message) -> Message:
+    def _require_trained(self, plan: Plan) -> None:
+        if self._done != plan.rounds:
+            raise UserError(f"it has finished only {self._done} of {plan.rounds} rounds.")
+
+    def _lend(self, session: Session, _: Message) -> Message:
+        from fid_kg.federation.guests import lend
+
+        self._require_trained(session.plan)
+        if not session.plan.has_guests:
+            raise UserError("this run lends no rows.")
+        return {"box": lend(session)}
+
+    def _finish(self, session: Session, request: Message) -> Message:
         model = self.folder / MODEL
-        if self._done != session.plan.rounds:
-            raise UserError(f"it has finished only {self._done} of {session.plan.rounds} rounds.")
+        self._require_trained(session.plan)
+        if session.plan.has_guests:
+            from fid_kg.federation.guests import borrow
+
+            store(self.folder / GUESTS, borrow(session, arrays_of(request).values()))
         if kind_of(model) != "ngdb" or not read_manifest(model, "ngdb")["progress"]["latest"]:
             shutil.rmtree(model, ignore_errors=True)
             session.learner.publish(session.state(), model)

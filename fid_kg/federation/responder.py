@@ -13,7 +13,10 @@ import numpy as np
 from fid_kg.config.ngdb import SearchConfig
 from fid_kg.errors import UserError
 from fid_kg.federation import wire
-from fid_kg.federation.messages import Message
+from fid_kg.federation.alignment import Placement
+from fid_kg.federation.guests import search_with_guests
+from fid_kg.federation.messages import Message, recall
+from fid_kg.federation.session import GUESTS
 from fid_kg.graph.view import GraphView, Ints
 from fid_kg.query.exact import exact_answers
 from fid_kg.query.fuzzy import FuzzySearch, FuzzyTrace
@@ -33,6 +36,11 @@ class Responder:
     def __init__(self, session: "Session", model: Path) -> None:
         self._session, self._model, self._index = session, model, session.holding.index
         self._entities, self._relations = session.placement("entities"), session.placement("relations")
+        self._guests = recall(session.folder / GUESTS) or {"numbers": np.zeros(0, np.int64)}
+        numbers = np.append(self._entities.numbers, self._guests["numbers"])
+        self._reach = Placement(
+            numbers, np.zeros(len(numbers), np.uint64)
+        )  # its own entities, then its guests
         self._searches: dict[tuple, FuzzySearch] = {}
 
     def answer(self, step: str, request: Message) -> Message:
@@ -68,7 +76,11 @@ class Responder:
     def _search(self, request: Message) -> FuzzySearch:
         key = (request.get("held_out"), config := SearchConfig(**request["search"]))
         if key not in self._searches:
-            self._searches = {key: load_search(self._model, self._graph(request), config)}
+            if len(self._guests["numbers"]):
+                search = search_with_guests(self._model, self._graph(request), self._guests["rows"], config)
+            else:
+                search = load_search(self._model, self._graph(request), config)
+            self._searches = {key: search}
         return self._searches[key]
 
     def _slots(self, slots: Ints) -> Ints:
@@ -83,8 +95,11 @@ class Responder:
 
     def _sets(self, request: Message) -> list[Scored]:
         """In the party's own order, so that no result depends on the hashes' key."""
-        sets = wire.unpack_sets(request | {"entities": self._own(request["entities"])})
-        return [Scored(entities[order := entities.argsort()], scores[order]) for entities, scores in sets]
+        sets = wire.unpack_sets(request | {"entities": self._reach.own(request["entities"])})
+        orders = (each.entities.argsort()[np.count_nonzero(each.entities < 0) :] for each in sets)
+        return [
+            Scored(each.entities[order], each.scores[order]) for each, order in zip(sets, orders, strict=True)
+        ]
 
     def _resolve(self, request: Message) -> Message:
         """For each name, the common number and id of what it stands for here, or why there is none."""
@@ -147,7 +162,7 @@ class Responder:
                 ends = np.flatnonzero(
                     row > (np.partition(row, -kept - 1)[-kept - 1] if kept < len(row) else 0)
                 )
-                found.append(Scored(self._entities.numbers[ends], row[ends]))
+                found.append(Scored(self._reach.numbers[ends], row[ends]))
         return wire.pack_sets(found)
 
     def _explain(self, request: Message) -> Message:
@@ -155,9 +170,10 @@ class Responder:
         (sources,), node = self._sets(request), along(Anything(), int(self._slots(request["slots"])[0]))
         given: Any = SimpleNamespace(scored=lambda _: sources, of=id, spread=id)
         trace = FuzzyTrace(self._search(request), given)
-        edges = [trace.steps(node, target) for target in self._own(request["targets"]).tolist()]
+        targets = self._reach.own(request["targets"]).tolist()
+        edges = [trace.steps(node, target) if target >= 0 else [] for target in targets]
         return {
-            "sources": np.array([self._entities.numbers[each[0].source] if each else -1 for each in edges]),
+            "sources": np.array([self._reach.numbers[each[0].source] if each else -1 for each in edges]),
             "probabilities": np.array([each[0].probability if each else 0 for each in edges], np.float32),
         }
 

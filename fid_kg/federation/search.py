@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fid_kg.config.federation import Plan
 from fid_kg.config.ngdb import SearchConfig
 from fid_kg.federation import wire
 from fid_kg.federation.coordinator import read_matchings, read_run
@@ -21,7 +22,7 @@ from fid_kg.query.logic import BEST_GUESS, FuzzySets, Scored, either
 from fid_kg.query.proofs import Step, prove
 from fid_kg.query.tree import Closure, Negate, Project, Query
 
-TOP = 2048  # predicted entities that an owner returns for one hop
+TOP = 16_384  # predicted entities that an owner returns for one hop
 
 
 class Federation:
@@ -38,6 +39,10 @@ class Federation:
             for kind in ("entities", "relations")
         )
         self.num_entities = len(matchings["entities"].holders)
+        self.at_hand = np.logical_or.reduce(list(self.entities.values()))  # only these can be named
+        lent = matchings["entities"].shared * Plan(**manifest["plan"]).has_guests
+        guests = self.at_hand & (np.arange(self.num_entities) < lent)
+        self.reach = {name: held | guests for name, held in self.entities.items()}
         self.notes: list[str] = []
         self.stated_by: dict[tuple[int, int, int], str] = {}  # the party behind each edge that was seen
         self._said = {"session": manifest["session"], "held_out": held_out}
@@ -75,10 +80,10 @@ class Federation:
             self.stated_by |= {(source, slot, end): name for source, end in pairs}
         return _joined([rows for rows, _ in edges.values()]), _joined([ends for _, ends in edges.values()])
 
-    def within(self, name: str, sources: Scored) -> Scored:
-        """A party is told only of the entities that it holds."""
-        is_held = self.entities[name][sources.entities]
-        return Scored(sources.entities[is_held], sources.scores[is_held])
+    def within(self, name: str, sources: Scored, *, predict: bool) -> Scored:
+        """A party is told only of the entities that it holds, and for a prediction of its guests."""
+        is_told = (self.reach if predict else self.entities)[name][sources.entities]
+        return Scored(sources.entities[is_told], sources.scores[is_told])
 
 
 def _joined(arrays: list[Ints]) -> Ints:
@@ -110,7 +115,7 @@ class FederatedSearch:
         federation, asked = self.federation, {}  # type: Federation, dict[str, dict[int, Scored]]
         for row, (sources, slot) in enumerate(zip(sets, slots.tolist(), strict=True)):
             for name in federation.owners(slot // 2):
-                if len((held := federation.within(name, sources)).entities):
+                if len((held := federation.within(name, sources, predict=top > 0)).entities):
                     asked.setdefault(name, {})[row] = held
         terms = {"top": top, "search": asdict(self.config)}
         requests = {
@@ -118,9 +123,13 @@ class FederatedSearch:
             for name, rows in sorted(asked.items())
         }
         result = np.zeros((len(sets), federation.num_entities), np.float32)
+        filled: set[int] = set()
         for name, reply in federation.ask("project", requests).items():
             for row, (entities, scores) in zip(asked[name], wire.unpack_sets(reply), strict=True):
-                result[row, entities] = either(result[row, entities], scores)
+                result[row, entities] = either(result[row, entities], scores) if row in filled else scores
+                filled.add(row)
+        if not federation.at_hand.all():
+            result *= federation.at_hand
         return result
 
     def proofs(self, query: Query, sets: FuzzySets, answers: Sequence[int]) -> list[list[Step]]:
@@ -152,7 +161,8 @@ class _RemoteTrace(FuzzyTrace):
         for node, entities in wanted.items():
             sources, targets, requests = self._sets.scored(node.source), np.array(sorted(entities)), {}
             for name in federation.owners(node.relation):
-                held, own = federation.within(name, sources), targets[federation.entities[name][targets]]
+                held = federation.within(name, sources, predict=True)
+                own = targets[federation.reach[name][targets]]
                 if len(held.entities) and len(own):
                     hop = {"slots": np.array([node.slot]), "targets": own, "search": asdict(self._config)}
                     requests[name] = wire.pack_sets([held]) | hop

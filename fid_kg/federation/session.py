@@ -14,6 +14,7 @@ from fid_kg.federation.alignment import KINDS, Placement
 from fid_kg.federation.identity import Identity
 from fid_kg.federation.masking import Rows
 from fid_kg.federation.messages import Message, arrays_of, recall
+from fid_kg.federation.methods import kind_of_rows
 from fid_kg.federation.tables import State
 from fid_kg.folders import kind_of
 from fid_kg.index.index import Index
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 
 HELD_OUT, POOLED = "held-out", "pooled"  # in a split's folder
 MODEL = "model"
-SESSION, ROUND, PENDING, VOTES = (f"{name}.safetensors" for name in ("session", "round", "pending", "votes"))
+FILES = [f"{name}.safetensors" for name in ("pending", "round", "guests", "votes", "session")]
+PENDING, ROUND, GUESTS, VOTES, SESSION = FILES
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,8 @@ class Session:
         return Placement(self.record[f"{kind}/numbers"], self.record[f"{kind}/holders"])
 
     def shared(self, table: str) -> tuple[NDArray[np.int64], Rows]:
-        if table in KINDS:
-            return self.placement(table).shared(self.plan.min_holders)
+        if (kind := kind_of_rows(table)) in KINDS:
+            return self.placement(kind).shared(self.plan.min_holders)
         everyone = np.array([2 ** len(self.identity.members) - 1], np.uint64)
         return Placement(np.zeros(1, np.int64), everyone).shared(2)
 

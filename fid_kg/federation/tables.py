@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fid_kg.federation.methods import SCALES
+
 State = dict[str, NDArray]  # "weights/NAME" and "moments/NAME/KEY"
 _ENTITIES, _SLOTS = "weights/entities", "weights/slots"
 
@@ -11,6 +13,8 @@ def read_table(state: State, table: str) -> NDArray[np.float32]:
     """A row for each entity, a row for each relation with its inverse, or one row of all the operators."""
     if table == "entities":
         return state[_ENTITIES]
+    if table == SCALES:
+        return state["moments/entities/sum"][:, None]
     if table == "relations":
         return state[_SLOTS].reshape(len(state[_SLOTS]) // 2, -1)
     return np.concatenate([np.zeros(0, np.float32), *(state[name].ravel() for name in _operators(state))])[

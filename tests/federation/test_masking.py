@@ -74,3 +74,9 @@ def test_keys_are_private_and_never_replaced(tmp_path):
     public.with_name("b.pub").write_bytes(public.read_bytes())
     with pytest.raises(UserError, match="same key"):
         read_members(tmp_path)
+
+
+def test_squared_gradients_of_any_size_add_up_over_64_parties():
+    values = (10.0 ** np.random.default_rng(0).uniform(-14, 4, (200, 1))).astype(np.float32)
+    total = masking.add_rows([masking.to_wide(values)] * 64, [np.arange(200)] * 64)
+    np.testing.assert_allclose(masking.from_wide(total), 64 * values, rtol=1e-5)

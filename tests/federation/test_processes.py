@@ -151,7 +151,8 @@ def test_the_coordinator_sees_no_name_and_no_fact(crashed, triples):
         ("deal", "sealed", "json"),
         ("enrol", "same_as", "json"),
         *(("enrol", kind, "uint8") for kind in ("entities", "relations")),
-        *(("train", table, "uint32") for table in ("entities", "relations", "check")),
+        *(("train", table, "uint32") for table in ("entities", "relations", "scales", "check")),
+        ("lend", "box", "uint8"),
     }
     for step, direction, _, message in crashed.messages:
         if (step, direction) == ("enrol", "from"):  # an index's own order would give the degrees away

@@ -165,3 +165,9 @@ def test_protected_facts_change_no_answer(triples, tmp_path):
     assert (
         not chain and not wards and len(patients) > 10 and "patient_03" not in patients and np.isfinite(mrr)
     )
+
+
+def test_an_owner_predicts_for_entities_that_only_the_others_share(engine):
+    """The clinic holds no gene; drugs have one holder, and are lent to nobody."""
+    ends = engine.run("SELECT ?x { patient_03 diagnosed_with ?x } LIMIT 500").ids
+    assert any(each.startswith("gene") for each in ends) and not any(each.startswith("drug") for each in ends)

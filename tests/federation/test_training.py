@@ -85,7 +85,7 @@ def test_a_crash_after_every_message_changes_nothing(parties, plain, tmp_path, v
             break
         except Killed:
             continue
-    assert len(seen) == 4 + 2 * (PLAN.rounds + 1) + 2
+    assert len(seen) == 4 + 2 * (PLAN.rounds + 1) + 3
     assert_same_models(tmp_path, plain[0])
 
 
@@ -117,7 +117,7 @@ def test_rows_with_two_holders_can_stay_at_home(parties, tmp_path):
     rig = Rig(parties, tmp_path, plan, Consent(min_holders=3))
     rig.train()
     assert_same_models(tmp_path, plain_training(parties, NAMES, plan)[0])
-    assert {len(decode(data)["entities"]) for data in rig.requests[-2].values()} == {12}
+    assert {len(decode(data)["entities"]) for data in rig.requests[-3].values()} == {12}
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,7 @@ def test_rows_with_two_holders_can_stay_at_home(parties, tmp_path):
     [
         ({"method": "fede"}, {}, "--allow fede"),
         ({"method": "fkge"}, {}, "--allow fkge"),
+        ({}, {"guests": False}, "--no-guests"),
         ({}, {"min_holders": 3}, "--min-holders 3"),
     ],
 )

@@ -74,7 +74,7 @@ def plain_training(folder, names, plan=PLAN):
         for key in rows(name, states[name]):
             holders.setdefault(key, []).append(name)
     shared = {key: each for key, each in holders.items() if len(each) >= plan.min_holders}
-    common = dict.fromkeys(shared, np.float32(0))
+    common, scales = dict.fromkeys(shared, np.float32(0)), dict.fromkeys(shared, np.float32(0))
     for number in range(plan.rounds + 1):
         if number:
             states = {name: learners[name].train(states[name], number) for name in names}
@@ -83,8 +83,21 @@ def plain_training(folder, names, plan=PLAN):
             for name in own:
                 update = (views[name][key] - common[key]) * (number > 0 or name == own[0])
                 updates[name][key] = np.rint(update * 2**18).astype(np.int32)
-            total = (sum(updates[name][key] for name in own) / 2**18).astype(np.float32)
-            common[key] = common[key] + total / np.sqrt(np.float32(len(own) if number else 1))
+            total, damping = (sum(updates[name][key] for name in own) / 2**18).astype(np.float32), len(own)
+            if key[0] == "entities":
+                places = [
+                    (states[name]["moments/entities/sum"], learners[name].source.graph.find(key[1]))
+                    for name in own
+                ]
+                added = np.float32(
+                    sum(float(each[row] - scales[key]) // 2**-64 * 2**-64 for each, row in places)
+                )
+                earlier = float(scales[key]) + 1e-30
+                damping = (earlier + float(added)) / (earlier + float(added / np.float32(len(own))))
+                scales[key] += added
+                for each, row in places:
+                    each[row] = scales[key]
+            common[key] = common[key] + total / np.float32(np.sqrt(damping if number else 1))
             for name in own:
                 views[name][key][:] = common[key]
         history.append(updates)
