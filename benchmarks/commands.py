@@ -89,7 +89,7 @@ CALLS = {
     ),
     "`FederatedEngine.run`": (
         "federated",
-        "from fid_kg.federation.answers import connect; engine = stack.enter_context(connect('federated'))",
+        "engine = stack.enter_context(fid_kg.connect_federation('federated'))",
         "engine.run(query(n))",
     ),
 }
