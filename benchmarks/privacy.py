@@ -3,20 +3,23 @@
     python -m benchmarks.privacy DATA_FOLDER WORK_FOLDER [--seconds N]
 
 DATA_FOLDER holds db15k.tsv and db15k-numeric.tsv. Each model and each row is kept in WORK_FOLDER as it is
-finished, so the command resumes. The audit's report goes to WORK_FOLDER/audit.
+finished, so the command resumes, and several processes can share the work. The
+report goes to WORK_FOLDER/audit.
 """
 
 import argparse
 import json
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from fid_kg.config.audit import AuditConfig, PrivacyConfig
 from fid_kg.config.encoder import EncoderConfig
@@ -40,6 +43,12 @@ STEPS = {"gqe": 1400, "q2b": 1300, "q2p": 650}  # about one CPU-minute each
 BETAS = (0.003, 0.01, 0.001)
 DIMENSION, NEGATIVES = 64, 128
 PREDICTOR = PredictorConfig(dimension=128, negatives=1024, epochs=12)
+
+
+class Job(NamedTuple):
+    name: str
+    work: Callable[[], Any]
+    runs: tuple[str, ...] = ()  # that must be trained first
 
 
 def draw_policy(attributes: Path, seed: int) -> dict[str, Any]:
@@ -85,19 +94,21 @@ def public_scores(auditor: Auditor, work: Path) -> dict[str, Any]:
     }
 
 
-def jobs(index: Index, auditor: Callable[[], Auditor], work: Path) -> Iterator[tuple[str, Callable[[], Any]]]:
-    def trained(name: str, train: Callable[[Path], Any]) -> tuple[str, Callable[[], Any]]:
-        return f"train-{name}", lambda: {"steps": train(work / name).step}
+def jobs(index: Index, auditor: Callable[[], Auditor], work: Path) -> Iterator[Job]:
+    def trained(name: str, train: Callable[[Path], Any]) -> Job:
+        return Job(f"train-{name}", lambda: {"steps": train(work / name).step})
 
-    def row(label: str, make: Callable[..., Any], *names: str) -> tuple[str, Callable[[], Any]]:
-        return f"row-{label}", lambda: [make(auditor(), *(Run.open(work / name) for name in names))]
+    def row(label: str, make: Callable[..., Any], *names: str) -> Job:
+        return Job(
+            f"row-{label}", lambda: [make(auditor(), *(Run.open(work / name) for name in names))], names
+        )
 
     yield trained("fuzzy", lambda out: train_ngdb(auditor().source, out, PREDICTOR))
     yield trained("fuzzy-no-policy", lambda out: train_ngdb(without_policy(auditor()), out, PREDICTOR))
-    yield "kept", lambda: public_scores(auditor(), work)
+    yield Job("kept", lambda: public_scores(auditor(), work), ("fuzzy", "fuzzy-no-policy"))
     yield row("default", served_row, "fuzzy")
     yield row("predictor", weights_row, "fuzzy")
-    yield "row-floors", lambda: floor_rows(auditor())
+    yield Job("row-floors", lambda: floor_rows(auditor()))
     for beta, (name, steps) in product((0, *BETAS), STEPS.items()):
         config = EncoderConfig(name=name, dimension=DIMENSION, negatives=NEGATIVES)  # type: ignore[arg-type]
         train = partial(train_private, privacy=PrivacyConfig(beta=beta)) if beta else train_ngdb
@@ -122,16 +133,20 @@ def main() -> None:
     keep_freed_memory()
     work, index = options.work, open_index(options.data, options.work, options.seed)
     auditor = cache(lambda: Auditor(index, HOLDOUT, AuditConfig()))
-    files = {name: (work / "done" / f"{name}.json", job) for name, job in jobs(index, auditor, work)}
-    for path, job in files.values():
-        if path.exists() or (started := time.process_time()) > options.seconds:
-            continue
-        write_json(path, {"result": job(), "cpu_seconds": round(time.process_time() - started, 1)})
-    if left := [name for name, (path, _) in files.items() if not path.exists()]:
+    files = {}
+    for job in jobs(index, auditor, work):
+        path = files[job.name] = work / "done" / f"{job.name}.json"
+        is_ready = all(files[f"train-{run}"].exists() for run in job.runs)
+        with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=False):
+            if is_ready and not path.exists() and (started := time.process_time()) < options.seconds:
+                write_json(
+                    path, {"result": job.work(), "cpu_seconds": round(time.process_time() - started, 1)}
+                )
+    if left := [name for name, path in files.items() if not path.exists()]:
         print(f"{len(left)} jobs are left. Run the command again.")
         return
 
-    done = {name: json.loads(path.read_bytes()) for name, (path, _) in files.items()}
+    done = {name: json.loads(path.read_bytes()) for name, path in files.items()}
     rows = [row for name, each in done.items() if name.startswith("row-") for row in each["result"]]
     rows.sort(key=lambda row: (row["encoder"], row.get("beta", 0)))
     print(text_table(write_audit(auditor(), rows, work / "audit")))
