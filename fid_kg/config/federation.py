@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from fid_kg.config.checks import require_at_least, require_at_most
-from fid_kg.config.encoder import EncoderConfig
-from fid_kg.config.ngdb import FUZZY, HOLDOUT, Budget, EncoderName, PredictorConfig
+from fid_kg.config.encoder import EncoderConfig, Name
+from fid_kg.config.ngdb import FUZZY, HOLDOUT, Budget, PredictorConfig
 from fid_kg.errors import UserError, did_you_mean
 
 MOST_PARTIES = 64
@@ -43,7 +43,7 @@ class Plan:
 
     method: Method = "secure"
     """secure sums shared rows under masks; for an encoder that is FedCQA. The others are baselines."""
-    encoder: EncoderName = "fuzzy"
+    encoder: Literal["fuzzy", Name] = "fuzzy"
     """fuzzy is a search over a link predictor. The others encode a whole query as vectors."""
     rounds: int = 24
     """How often the parties merge what they have learned. It does not change the number of steps."""

@@ -5,18 +5,19 @@ film that it has no fact about may still have a genre. The rows are sealed again
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import torch
-from numpy.typing import NDArray
-from safetensors.torch import load_file
+from numpy.typing import ArrayLike, NDArray
+from safetensors.numpy import load_file
 
 from fid_kg.config.ngdb import SearchConfig
 from fid_kg.federation.masking import open_box, seal_box
 from fid_kg.federation.messages import Message, decode, encode
+from fid_kg.federation.methods import SCALES
 from fid_kg.federation.session import Session
 from fid_kg.federation.tables import read_table
 from fid_kg.folders import checkpoint_folder
@@ -25,34 +26,73 @@ from fid_kg.graph.view import GraphView
 from fid_kg.models.device import default_device
 from fid_kg.models.link_predictor import LinkPredictor
 from fid_kg.query.calibration import Calibration
+from fid_kg.query.fitting import fit_calibration
 from fid_kg.query.fuzzy import FuzzySearch
 from fid_kg.query.runs import WEIGHTS
 
 
 def lend(session: Session) -> NDArray[np.uint8]:
     """The shared rows that some party lacks, each from its first holder."""
-    own, rows = session.shared("entities")
+    (own, rows), state = session.shared("entities"), session.state()
     is_lent = np.bitwise_count(rows.holders) < len(session.identity.members)
     is_lent &= rows.first_held_by(session.identity.position)
-    lent = {"numbers": rows.numbers[is_lent], "rows": read_table(session.state(), "entities")[own[is_lent]]}
-    return np.frombuffer(seal_box(session.secret, "guests", encode(lent)), np.uint8)
+    lent = {table: read_table(state, table)[own[is_lent]] for table in ("entities", SCALES)}
+    sealed = seal_box(session.secret, "guests", encode(lent | {"numbers": rows.numbers[is_lent]}))
+    return np.frombuffer(sealed, np.uint8)
 
 
 def borrow(session: Session, boxes: Iterable[NDArray]) -> Message:
-    """A party with a policy takes none: it could not tell a guest whose slot it protects."""
+    """What a party adds to its own model for cross-graph queries: guests, and a calibration that counts them.
+
+    A party with a policy takes no guests: it could not tell one whose slot it protects.
+    """
     lent = [decode(open_box(session.secret, "guests", box.tobytes())) for box in boxes]
-    numbers, rows = (np.concatenate([each[name] for each in lent]) for name in ("numbers", "rows"))
+    numbers, rows, scales = (
+        np.concatenate([each[name] for each in lent]) for name in ("numbers", "entities", SCALES)
+    )
     kept = np.flatnonzero((session.placement("entities").own(numbers) < 0) & (not session.source.policy))
     kept = kept[np.lexsort(rows[kept, :2].T)]  # an order that does not depend on the hashes' key
-    return {"numbers": numbers[kept], "rows": rows[kept]}
+
+    # An entity's degree here says little of how prominent it is. Its scale sums all holders' gradients.
+    state, graph = session.state(), session.source.graph
+    own = read_table(state, SCALES)[:, 0]
+    degrees = np.interp(
+        np.append(own, scales[kept]), np.sort(own), np.sort(graph.degree(np.arange(len(own))))
+    )
+    guests = {"numbers": numbers[kept], "rows": rows[kept], "degrees": degrees}
+    links = _links(state["weights/entities"], state["weights/slots"], guests)
+    calibration = fit_calibration(links, _HostGraph.of(graph, guests), session.source.valid)
+    return guests | {name: each.cpu().numpy() for name, each in vars(calibration).items()}
 
 
-def search_with_guests(run: Path, graph: GraphView, rows: NDArray, config: SearchConfig) -> FuzzySearch:
+def search_with_guests(run: Path, graph: GraphView, guests: Message, config: SearchConfig) -> FuzzySearch:
+    weights = load_file(checkpoint_folder(run, "ngdb") / WEIGHTS)
+    calibration = Calibration(*(torch.tensor(guests[field.name]) for field in fields(Calibration)))
+    return FuzzySearch(
+        _links(weights["entities"], weights["slots"], guests),
+        _HostGraph.of(graph, guests),
+        config,
+        calibration,
+    )
+
+
+def _links(entities: NDArray, slots: NDArray, guests: Message) -> LinkPredictor:
+    rows = torch.from_numpy(np.concatenate([entities, guests["rows"]]))
+    return LinkPredictor(rows, torch.tensor(slots)).to(default_device())
+
+
+@dataclass(frozen=True)
+class _HostGraph(GraphView):
     """Guests follow the graph's own entities, with no id and no fact."""
-    folder, store = checkpoint_folder(run, "ngdb"), graph._store
-    weights = load_file(folder / WEIGHTS)
-    links = LinkPredictor(torch.cat([weights["entities"], torch.tensor(rows)]), weights["slots"])
-    ids = StringTable.of(pa.concat_arrays([graph.ids(), text_array([""] * len(rows))]))
-    longer = replace(store, entity_starts=np.pad(store.entity_starts, (0, len(rows)), "edge"), entity_ids=ids)
-    calibration = Calibration.load(folder, len(links.slots))
-    return FuzzySearch(links.to(default_device()), GraphView(longer), config, calibration)
+
+    degrees: NDArray
+
+    @classmethod
+    def of(cls, graph: GraphView, guests: Message) -> "_HostGraph":
+        count, store = len(guests["numbers"]), graph._store
+        ids = StringTable.of(pa.concat_arrays([graph.ids(), text_array([""] * count)]))
+        starts = np.pad(store.entity_starts, (0, count), "edge")
+        return cls(replace(store, entity_starts=starts, entity_ids=ids), guests["degrees"])
+
+    def degree(self, entities: ArrayLike) -> NDArray:
+        return self.degrees[np.asarray(entities)]

@@ -9,6 +9,7 @@ from fid_kg.config.federation import Plan
 from fid_kg.config.ngdb import PredictorConfig
 from fid_kg.evaluation.processes import Processes
 from fid_kg.federation.tables import State
+from fid_kg.models.device import return_freed_memory
 from fid_kg.query.source import Source
 from fid_kg.training import predictor
 from fid_kg.training.checkpoints import Progress, RunFolder
@@ -61,6 +62,7 @@ class Learner:
         steps, rounds = self.training.max_steps, self.plan.rounds
         for step in range(steps * (round_number - 1) // rounds, steps * round_number // rounds):
             self._trainer.step(step)
+        return_freed_memory()
         return self.state()
 
     def publish(self, state: State, out: Path) -> None:
@@ -76,3 +78,4 @@ class Learner:
         weights = {name: each.cpu() for name, each in self._task.model.state_dict().items()}
         latest = run.add_checkpoint(steps, lambda folder: self._task.save(weights, folder))
         run.commit(Progress(step=steps, latest=latest))
+        return_freed_memory()

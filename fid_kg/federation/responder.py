@@ -76,8 +76,8 @@ class Responder:
     def _search(self, request: Message) -> FuzzySearch:
         key = (request.get("held_out"), config := SearchConfig(**request["search"]))
         if key not in self._searches:
-            if len(self._guests["numbers"]):
-                search = search_with_guests(self._model, self._graph(request), self._guests["rows"], config)
+            if self._session.plan.has_guests:
+                search = search_with_guests(self._model, self._graph(request), self._guests, config)
             else:
                 search = load_search(self._model, self._graph(request), config)
             self._searches = {key: search}

@@ -23,6 +23,7 @@ from fid_kg.query.proofs import Step, prove
 from fid_kg.query.tree import Closure, Negate, Project, Query
 
 TOP = 16_384  # predicted entities that an owner returns for one hop
+_QUERIES_AT_ONCE = 128  # which keeps a reply within about 50 MB
 
 
 class Federation:
@@ -100,6 +101,11 @@ class FederatedSearch:
 
     def scores(self, queries: Sequence[Query]) -> Scores:
         """[queries, entities]. The answers that the graphs together prove score 1, and nothing else does."""
+        if len(queries) > _QUERIES_AT_ONCE:
+            starts = range(0, len(queries), _QUERIES_AT_ONCE)
+            return np.concatenate(
+                [self.scores(queries[start : start + _QUERIES_AT_ONCE]) for start in starts]
+            )
         sets = self.sets(queries)
         result = np.stack([sets.of(query) for query in queries])
         negating = [
