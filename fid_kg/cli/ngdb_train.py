@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from fid_kg.config.audit import PrivacyConfig
-from fid_kg.config.encoder import EncoderConfig
-from fid_kg.config.ngdb import FUZZY, HOLDOUT, Budget, EncoderName, PredictorConfig
+from fid_kg.config.encoder import EncoderConfig, Name
+from fid_kg.config.ngdb import HOLDOUT, Budget, PredictorConfig
 from fid_kg.errors import UserError
 from fid_kg.progress import result
 
@@ -18,7 +18,7 @@ def run(
     /,
     *,
     out: Path,
-    encoder: EncoderName = "fuzzy",
+    encoder: Literal["fuzzy", Name] = "fuzzy",
     holdout: float = HOLDOUT,
     types: Annotated[tuple[str, ...] | None, Parameter(group="Model", consume_multiple=True)] = None,
     label_smoothing: Annotated[float, Parameter(group="Model")] = EncoderConfig.label_smoothing,
@@ -45,9 +45,9 @@ def run(
     """
     model, privacy = model or PredictorConfig(), privacy or PrivacyConfig()
     config: PredictorConfig | EncoderConfig = model
-    if encoder == FUZZY and (types or privacy.beta):
+    if encoder == "fuzzy" and (types or privacy.beta):
         raise UserError("--types and --beta are for the encoders. Add --encoder gqe, q2b or q2p.")
-    if encoder != FUZZY:
+    if encoder != "fuzzy":
         if replace(model, dimension=None, negatives=None) != PredictorConfig():
             raise UserError(
                 "An encoder has no --epochs, --regularisation or --relation-weight. Use --max-steps."

@@ -9,7 +9,6 @@ from fid_kg.errors import UserError
 
 FUZZY = "fuzzy"
 HOLDOUT = 0.05
-EncoderName = Literal["fuzzy", "gqe", "q2b", "q2p", "tree-lstm"]
 Split = Literal["valid", "test"]
 
 

@@ -8,6 +8,7 @@ neighbour, so the first neighbours in a slot are its most prominent, whatever th
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -109,6 +110,9 @@ class GraphView:
         heads, relations, tails = facts.astype(np.int32).T
         arrays: dict = layout.adjacency((heads, relations, tails), self.num_entities, len(self.relation_ids))
         return replace(self, _store=replace(self._store, **arrays))
+
+    def save(self, folder: Path) -> None:
+        self._store.save(folder)
 
     def part(self, facts: Ints) -> BuiltGraph:
         """A graph of these [facts, 3] alone, numbered anew. Their slots stay as protected as they were."""

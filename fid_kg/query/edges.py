@@ -10,7 +10,7 @@ from fid_kg.graph.view import GraphView
 Entities = NDArray[np.integer]  # sorted and distinct
 Flags = NDArray[np.bool_]
 
-NOTHING = np.zeros(0, np.int32)
+NOTHING: Entities = np.zeros(0, np.int32)
 _FEW = 24  # up to here a Python loop beats NumPy's cost per call
 
 
@@ -80,7 +80,7 @@ class Edges:
             rows, handles = counts.cumsum().searchsorted(hits, "right"), handles[hits]
         else:
             holders, handles = self._scan(slot)
-            position = np.full(self.num_entities, -1, np.int32)
+            position: np.ndarray = np.full(self.num_entities, -1, np.int32)
             position[entities] = np.arange(len(entities), dtype=np.int32)
             rows = position[holders]
             rows, handles = rows[rows >= 0], handles[rows >= 0]

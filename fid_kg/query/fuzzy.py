@@ -100,7 +100,7 @@ class FuzzySearch:
         totals.view(-1).index_add_(
             0, upload(cells[~is_proved], self._device), upload(known_rates, self._device, torch.float32)
         )
-        scores = totals.neg_().expm1_().neg_().clamp_(max=BEST_GUESS).cpu().numpy()
+        scores = totals.neg_().expm1_().neg_().clamp_(max=float(BEST_GUESS)).cpu().numpy()
         scores.reshape(-1)[cells[is_proved]] = 1
         return scores
 
@@ -123,14 +123,14 @@ class FuzzySearch:
     def predict(self, sources: Ints, slots: Ints, k: int) -> Predicted:
         """The likeliest edges that each entity's slot lacks. A protected slot has none."""
         sources, slots, k = np.asarray(sources), np.asarray(slots), min(k, self.graph.num_entities)
-        found = Predicted(*(np.zeros((len(sources), k), kind) for kind in (np.int64, np.float32, np.float32)))
+        found: list[np.ndarray] = [np.zeros((len(sources), k), kind) for kind in ("i8", "f4", "f4")]
         allowed = np.flatnonzero(~self.graph.is_protected(sources, slots))
         for part, rates in self.rates(sources[allowed], slots[allowed]):
             best, entities = rates.topk(k)
             shares = best / rates.sum(1, keepdim=True).clamp(min=1e-30)
             for column, values in zip(found, (entities, -torch.expm1(-best), shares), strict=True):
                 column[allowed[part]] = values.cpu().numpy()
-        return found
+        return Predicted(*found)
 
 
 def _flattened(sets: Sequence[Scored]) -> tuple[Ints, Ints, Scores]:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -22,7 +23,7 @@ from fid_kg.graph.view import GraphView
 from fid_kg.models.device import default_device
 from fid_kg.models.link_predictor import LinkPredictor
 from fid_kg.query.calibration import Calibration
-from fid_kg.query.engine import Engine, LinkModel, Scores
+from fid_kg.query.engine import Engine, Scores
 from fid_kg.query.fuzzy import FuzzySearch
 from fid_kg.query.rows import RULED_OUT
 from fid_kg.query.tree import Query
@@ -74,12 +75,12 @@ class _Alignment:
 class _OnlySeen:
     """Rules out what a model has no vector for."""
 
-    model: LinkModel
+    model: Any  # a LinkModel, and if it is an encoder also an Engine
     alignment: _Alignment
 
     @property
     def types(self) -> Sequence[str]:
-        return self.model.types  # type: ignore[attr-defined]
+        return self.model.types
 
     def logits(self, sources: Tensor, slots: Tensor) -> Tensor:
         entities, seen_slots = (
@@ -89,7 +90,7 @@ class _OnlySeen:
         return self.model.logits(sources, slots).masked_fill(~is_seen, RULED_OUT)
 
     def scores(self, queries: Sequence[Query]) -> Scores:
-        scores = self.model.scores(queries)  # type: ignore[attr-defined]
+        scores = self.model.scores(queries)
         scores[:, self.alignment.entities.numpy() < 0] = -np.inf
         return scores
 
@@ -110,7 +111,7 @@ def load_models(
     if alignment:
         weights = {name: alignment.reorder(name, table) for name, table in weights.items()}
     if encoder == FUZZY:
-        model = LinkPredictor(**weights).to(default_device())
+        model: Any = LinkPredictor(**weights).to(default_device())
         if alignment:
             calibration = replace(calibration, which=calibration.which[alignment.slots])
     else:
@@ -119,7 +120,7 @@ def load_models(
         model = load_encoder(folder, weights, graph)
     seen = _OnlySeen(model, alignment) if alignment else model
     search = FuzzySearch(seen, graph, config, calibration)
-    return search if encoder == FUZZY else seen, search  # type: ignore[return-value]
+    return search if encoder == FUZZY else seen, search
 
 
 def load_engine(run: str | Path, graph: GraphView, config: SearchConfig | None = None) -> Engine:

@@ -60,7 +60,7 @@ def sample_queries(
 
 def write_sampled(source: Source, cases: Mapping[str, list[Case]], folder: Path, **manifest: Any) -> None:
     """Fill an empty folder. Each case's query must have the standard shape that its type names."""
-    source.graph._store.save(folder / "graph")
+    source.graph.save(folder / "graph")
     for split in get_args(Split):
         np.save(folder / f"{split}.npy", getattr(source, split))
         _write_cases(cases.get(split, []), folder / f"{split}.arrow")

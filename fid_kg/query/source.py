@@ -45,7 +45,7 @@ class Source:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the training facts and of what their numbers stand for."""
-        digest = hashlib.sha256(self.train)
+        digest = hashlib.sha256(self.train.data)
         for start in range(0, len(ids := self.graph.ids()), 1 << 20):
             digest.update("\n".join(ids[start : start + (1 << 20)].to_pylist()).encode())
         return fingerprint([digest.hexdigest(), list(self.graph.relation_ids)])
@@ -127,7 +127,7 @@ def _hashes(ids: pa.Array) -> NDArray[np.uint64]:
     return np.fromiter((crc32(name.as_py().encode()) for name in ids), np.uint64, len(ids))
 
 
-def _mixed(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mixed(words: NDArray) -> NDArray:
     """SplitMix64's finaliser."""
     words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
