@@ -17,7 +17,7 @@ from fid_kg.privacy.secrets import SecretRows
 from fid_kg.query.cases import Case
 from fid_kg.query.engine import Engine, Scores
 from fid_kg.query.rewriting import all_of
-from fid_kg.query.tree import Anchor, Compare, Query
+from fid_kg.query.tree import Anchor, Anything, Compare, Query
 
 InRange = Callable[[Query, Ints], Scores]  # a range query and some subjects -> their scores
 _CELLS_AT_ONCE = 1 << 23
@@ -111,9 +111,9 @@ class Attacks:
 
 
 def range_queries(relation: int, cuts: Floats) -> list[Query]:
-    lows: list[list[Query]] = [[], *([Compare(">=", cut, relation)] for cut in cuts.tolist())]
-    highs: list[list[Query]] = [*([Compare("<", cut, relation)] for cut in cuts.tolist()), []]
-    return [all_of(low + high).heads(relation) for low, high in zip(lows, highs, strict=True)]
+    lows = [Anything(), *(Compare(">=", cut, relation) for cut in cuts.tolist())]
+    highs = [*(Compare("<", cut, relation) for cut in cuts.tolist()), Anything()]
+    return [all_of([low, high]).heads(relation) for low, high in zip(lows, highs, strict=True)]
 
 
 def _rank_among(shortlist: Ints, scores: Scores, wanted: int, answers: Ints) -> Floats:

@@ -13,6 +13,7 @@ from fid_kg.config.audit import PrivacyConfig
 from fid_kg.config.encoder import EncoderConfig
 from fid_kg.config.ngdb import HOLDOUT, Budget
 from fid_kg.errors import UserError
+from fid_kg.evaluation.processes import Processes
 from fid_kg.graph.view import Ints
 from fid_kg.index.index import Index
 from fid_kg.privacy.secrets import SecretRows
@@ -23,8 +24,8 @@ from fid_kg.training.encoder import EncoderTask, Item, Objective, train_encoder
 
 
 class PrivateObjective(Objective):
-    def __init__(self, plain: Objective, secrets: Ints, privacy: PrivacyConfig) -> None:
-        super().__init__(plain.encoder, plain.stream, plain.config)
+    def __init__(self, task: EncoderTask, secrets: Ints, privacy: PrivacyConfig) -> None:
+        super().__init__(task.encoder, task.stream, task.config)
         self.secrets, self.privacy = secrets, privacy
 
     def forward(self, items: Sequence[Item]) -> dict[str, Tensor]:
@@ -61,12 +62,12 @@ class PrivateTask(EncoderTask):
         privacy: PrivacyConfig,
     ) -> None:
         super().__init__(source, config, checkpoint, seed)
-        self.model = PrivateObjective(self.model, secrets, privacy)
+        self.model = PrivateObjective(self, secrets, privacy)
 
     def counts(self, items: Sequence[Item]) -> dict[str, int]:
         return super().counts(items) | {"private": 1}
 
-    def validate(self, *_: object) -> None:  # type: ignore[override]
+    def validate(self, folder: Path, processes: Processes) -> None:
         """The latest weights are kept: the best public score would pick the least protected ones."""
 
 
@@ -94,7 +95,8 @@ def train_private(
         budget,
         holdout=holdout,
         task=partial(PrivateTask, secrets=secrets, privacy=privacy),
-        settings=asdict(privacy) | {"secrets_fingerprint": hashlib.sha256(secrets).hexdigest()[:16]},
+        settings=asdict(privacy)
+        | {"secrets_fingerprint": hashlib.sha256(secrets.tobytes()).hexdigest()[:16]},
         policy=None,
         read_protected=True,
     )

@@ -25,7 +25,7 @@ class Served:
         scores = np.zeros((len(queries), self._engine.graph.num_entities), np.float32)
         for row, query in zip(scores, queries, strict=True):
             reply = self._engine.run(query, predictions=DEPTH if self._engine.predictor else 0)
-            row[[self._number(name) for name in reply.ids]] = 1
+            row[np.array([self._number(name) for name in reply.ids], np.int64)] = 1
             predicted, _ = reply.page(0, 0)  # spares the proofs of the known answers
             for answer in predicted:
                 row[self._number(answer.id)] = answer.score
