@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,7 +39,7 @@ from fid_kg.training.ngdb import train_ngdb
 
 PROTECTED_FACTS = 3000
 STEPS = {"gqe": 1400, "q2b": 1300, "q2p": 650}  # about one CPU-minute each
-BETAS = (0.003, 0.01, 0.001)
+BETAS = {"gqe": (0.001, 0.003, 0.01), "q2b": (0.003, 0.01), "q2p": (0.003, 0.01)}
 DIMENSION, NEGATIVES = 64, 128
 PREDICTOR = PredictorConfig(dimension=128, negatives=1024, epochs=12)
 
@@ -109,12 +108,12 @@ def jobs(index: Index, auditor: Callable[[], Auditor], work: Path) -> Iterator[J
     yield row("default", served_row, "fuzzy")
     yield row("predictor", weights_row, "fuzzy")
     yield Job("row-floors", lambda: floor_rows(auditor()))
-    for beta, (name, steps) in product((0, *BETAS), STEPS.items()):
+    for name, beta in ((name, beta) for name in STEPS for beta in (0, *BETAS[name])):
         config = EncoderConfig(name=name, dimension=DIMENSION, negatives=NEGATIVES)  # type: ignore[arg-type]
         train = partial(train_private, privacy=PrivacyConfig(beta=beta)) if beta else train_ngdb
         run = f"{name}-beta-{beta}" if beta else name
         yield trained(
-            run, partial(train, index, config=config, budget=Budget(max_steps=steps, batch_size=1024))
+            run, partial(train, index, config=config, budget=Budget(max_steps=STEPS[name], batch_size=1024))
         )
         if beta:
             yield row(f"{run}-noise", noise_row, name, run)
