@@ -108,7 +108,7 @@ def jobs(index: Index, auditor: Callable[[], Auditor], work: Path) -> Iterator[J
     yield row("default", served_row, "fuzzy")
     yield row("predictor", weights_row, "fuzzy")
     yield Job("row-floors", lambda: floor_rows(auditor()))
-    for name, beta in ((name, beta) for name in STEPS for beta in (0, *BETAS[name])):
+    for name, beta in [(name, beta) for name, betas in BETAS.items() for beta in (0, *betas)]:
         config = EncoderConfig(name=name, dimension=DIMENSION, negatives=NEGATIVES)  # type: ignore[arg-type]
         train = partial(train_private, privacy=PrivacyConfig(beta=beta)) if beta else train_ngdb
         run = f"{name}-beta-{beta}" if beta else name
