@@ -27,6 +27,8 @@ wheel:
 	$(WHEEL_ENV)/bin/python -m build --quiet --outdir build/dist
 	$(WHEEL_ENV)/bin/pip install --quiet build/dist/*.whl
 	$(WHEEL_ENV)/bin/python .ci/readme.py README.md build/dist/*.whl
+	$(WHEEL_ENV)/bin/pip uninstall --quiet --yes fid-kg
+	rm -rf $(WHEEL_ENV)/lib/python*/site-packages/fid_kg  # numba's cache would shadow an editable install
 
 $(INSTALLED): setup.cfg
 	$(PYTHON) -m venv .venv

@@ -69,6 +69,26 @@ def bars(page: str) -> list[Bar]:
         ),
         Bar("Retrieving a subgraph by PCST", "PyTorch Geometric", ratio("Retrieval", "PyG, ms", "Ours, ms")),
         Bar(
+            "Predicting a query's missing answers",
+            "a beam search in torch, with the same weights",
+            ratio("FB15k-237", "Beam search, ms", "Ours, ms"),
+        ),
+        Bar(
+            "Training Query2Box",
+            "plain torch",
+            ratio("Training on FB15k-237", "Queries/s", "Plain torch, same loss"),
+        ),
+        Bar(
+            "Exact SPARQL, two or three hops",
+            "pyoxigraph, the median on a Wikidata slice",
+            ratio("Wikidata slice | two or three hops", "pyoxigraph, µs", "fid-kg, µs"),
+        ),
+        Bar(
+            "Exact SPARQL, one hop",
+            "pyoxigraph, the median on a Wikidata slice",
+            ratio("Wikidata slice | one hop", "pyoxigraph, µs", "fid-kg, µs"),
+        ),
+        Bar(
             "Linking entities",
             "spaCy's PhraseMatcher, which is less accurate",
             ratio("Mintaka", "Questions/s", "spaCy's PhraseMatcher"),

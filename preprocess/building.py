@@ -21,7 +21,7 @@ from preprocess.report import tally, token_counter
 from preprocess.sources.row import Row
 
 # A worker takes seconds to load its models, and pickling its rows costs about as much as reading them.
-_SECONDS_BEFORE_WORKERS = 20
+_SECONDS_BEFORE_WORKERS = 3
 _BUILDING_OVER_READING = 4
 _BYTES_PER_WORKER = 2 * 2**30
 

@@ -81,7 +81,8 @@ def evaluate_ngdb(
 
 def _by_missing_links(source: Source, split: Split, cases: Sequence[Case], ranks: Sequence[Ranks]) -> dict:
     """Scores over the answers whose best derivation has 1, 2 or 3 edges that the model has not seen."""
-    full, grouped = source.graph_through(split), {}  # type: tuple[Any, dict[int, list[Ranks]]]
+    full = source.graph_through(split)
+    grouped: dict[int, list[Ranks]] = {}
     for case, each in track(zip(cases, ranks, strict=True), "Counting missing links", len(cases)):
         counts = (
             np.ones(len(each), np.int64) if case.type == "1p" else missing_links(case, source.graph, full)

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fid_kg.graph.view import GraphView, Ints
+from fid_kg.models.device import return_freed_memory
 from fid_kg.progress import track
 from fid_kg.query.cases import SHAPES, Case
 from fid_kg.query.engine import Engine
 from fid_kg.query.tree import Anchor, Project, along
 
 HITS_AT = (1, 3, 10)
-_QUERIES_AT_ONCE = 512
+_QUERIES_AT_ONCE, _BATCHES_BETWEEN_TRIMS = 512, 4
 Ranks = NDArray[np.float64]
 
 
@@ -34,9 +35,12 @@ def rank_cases(engine: Engine, cases: Sequence[Case]) -> list[Ranks]:
 
     order = sorted(range(len(cases)), key=likeness)
     ranks: list[Any] = [None] * len(cases)
-    size, rows = 1, iter(())  # type: tuple[int, Any]
+    rows: Any = iter(())
+    size, batches = 1, 0
     for done, position in enumerate(track(order, "Answering queries", len(order))):
         if (scores := next(rows, None)) is None:
+            if (batches := batches + 1) % _BATCHES_BETWEEN_TRIMS == 0:
+                return_freed_memory()
             rows = iter(engine.scores([cases[later].query for later in order[done : done + size]]))
             scores = next(rows)
             size = max(1, min(_QUERIES_AT_ONCE, (1 << 23) // len(scores)))

@@ -18,14 +18,13 @@ from fid_kg.federation.loopback import local_parties
 from fid_kg.federation.messages import Channel, MissingParties, Transport, Unavailable
 from fid_kg.federation.search import FederatedSearch, Federation
 from fid_kg.query.answers import DEFAULT_PREDICTIONS, MAX_PREDICTIONS
-from fid_kg.query.logic import BEST_GUESS
+from fid_kg.query.logic import BEST_GUESS, require_room
 from fid_kg.query.proofs import Step
 from fid_kg.query.results import ProofFact, QueryAnswer, QueryResult
 from fid_kg.query.rewriting import require_small
 from fid_kg.query.sparql import Statement, parse
 from fid_kg.query.tree import Anchor, Query
 
-_MOST_SCORES = 1 << 29  # 2 GB; the search keeps one for each entity and node
 _DEPLOYED_WAIT = 30.0  # running parties look for the coordinator every second
 
 
@@ -103,11 +102,7 @@ class FederatedEngine:
         federation = Federation(self.channel, self._run, missing)
         tree, form, _, limit, offset = statement
         query, search = names.resolve(tree, federation), FederatedSearch(federation, self._search)
-        if (nodes := len(set(query.walk()))) * federation.num_entities > _MOST_SCORES:
-            most = _MOST_SCORES // federation.num_entities
-            raise UserError(
-                f"The query has {nodes:,} operations, and graphs of this size take {most:,}. Split it up."
-            )
+        require_room(query, federation.num_entities)
         exact = search.sets([query], predict=False)
         known = np.flatnonzero((exact.of(query) == 1) & federation.at_hand)
         shown = known[offset:][: limit if form == "select" else 0].tolist()

@@ -110,7 +110,8 @@ def cross_graph_cases(
             given[case.type].append(case)
     for name, cases in given.items():
         if len(cases) < per_type:
-            given[name] = max(cases, sample_cases(known, full, [name], per_type, seed, is_cross), key=len)
+            sampled = sample_cases(known, full, [name], per_type, seed, is_cross, quiet=True)
+            given[name] = max(cases, sampled, key=len)
     count = min((len(cases) for cases in given.values() if cases), default=0)
     return [case for cases in given.values() for case in cases[:count]]
 
@@ -139,7 +140,8 @@ def in_graph_cases(
     if not len(getattr(part, split)):
         return []
     full, back = pooled.graph_through(split), move.back(pooled.graph)
-    cases = sample_cases(part.graph_before(split), part.graph_through(split), POSITIVE_TYPES, per_type, seed)
+    graphs = part.graph_before(split), part.graph_through(split)
+    cases = sample_cases(*graphs, POSITIVE_TYPES, per_type, seed, quiet=True)
     true = (back.entities[exact_answers(full, move.query(case.query))] for case in cases)
     return [
         case._replace(easy=np.setdiff1d(each[each >= 0], case.hard))

@@ -173,6 +173,16 @@ class ValueTable:
         matches[doubts + 1] = is_coarse[doubts + 1] = False
         return self.owners[matches], self.owners[is_coarse], doubts[is_torn]
 
+    def compare_plain(self, entities: NDArray, operator: str, value: Value) -> Bools | None:
+        """A short cut for the usual filter. None unless all concerned are numbers with one exact reading."""
+        if isinstance(value, Period) or not abs(value) < _EXACT_FLOATS or not len(self.owners):
+            return None
+        rows = self.owners.searchsorted(entities.astype(np.int32))
+        readings = self.readings.take(rows, mode="clip")
+        if readings["is_date"].any() or (len(self.doubts) and readings["convention"].any()):
+            return None
+        return (readings["owner"] == entities) & _ORDERS[operator][0](readings["start"], value)
+
     def both_readings(self, row: int, label: str) -> str:
         return " or ".join(str(_value(reading, label)) for reading in self.readings[row : row + 2])
 

@@ -187,6 +187,8 @@ class GraphView:
         entities = np.asarray(entities, np.int64)
         if isinstance(value := comparand(value), str):
             return compare_texts(self.labels().take(entities), operator, value)
+        if (verdicts := self._values.compare_plain(entities, operator, value)) is not None:
+            return verdicts
         return np.isin(entities, self._matching(self._values.among(entities), operator, value, relation))
 
     def count_compared(self, operator: str, value: Comparand) -> int:

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fid_kg.errors import UserError
 from fid_kg.graph.view import GraphView, Ints
 from fid_kg.query.engine import Scores
 from fid_kg.query.tree import Anchor, Anything, Closure, Compare, Intersect, Negate, Project, Query, Union
 
 BEST_GUESS = np.float32(0.9999)  # no predicted score is higher
 _NEGLIGIBLE = 1e-4  # against a set's best score
+_MOST_SCORES = 1 << 29  # 2 GB; the search keeps one for each entity and node
 
 
 class Scored(NamedTuple):
@@ -98,6 +100,14 @@ class FuzzySets:
                     found.append(ends)
                 frontier = np.unique(np.concatenate(found))
         return reached, before, over
+
+
+def require_room(query: Query, entities: int) -> None:
+    if (nodes := len(set(map(id, query.walk())))) * entities > _MOST_SCORES:
+        raise UserError(
+            f"The query has {nodes:,} operations, and on a graph of this size a model can take "
+            f"{_MOST_SCORES // entities:,}. Split it up."
+        )
 
 
 def either(first: Scores, second: Scores) -> Scores:

@@ -12,13 +12,11 @@ from fid_kg.index.policy import require_model_policy
 from fid_kg.query.edges import Entities
 from fid_kg.query.engine import Engine, Scores
 from fid_kg.query.fuzzy import FuzzySearch
-from fid_kg.query.logic import BEST_GUESS
+from fid_kg.query.logic import BEST_GUESS, require_room
 from fid_kg.query.proofs import prove
 from fid_kg.query.results import Prediction
 from fid_kg.query.runs import load_models
 from fid_kg.query.tree import Closure, Project, Query
-
-_MOST_SCORES = 1 << 29  # 2 GB; the search keeps one for each entity and node
 
 
 class Predictor:
@@ -37,12 +35,7 @@ class Predictor:
         self, query: Query, known: Entities, start: int, stop: int
     ) -> tuple[list[Prediction], list[str]]:
         """The best answers that are not known, from rank `start` to before `stop`, and notes on them."""
-        graph = self._search.graph
-        if (nodes := len(set(map(id, query.walk())))) * graph.num_entities > _MOST_SCORES:
-            raise UserError(
-                f"The query has {nodes:,} operations, and on a graph of this size a model can take "
-                f"{_MOST_SCORES // graph.num_entities:,}. Split it up, or ask for no predictions."
-            )
+        require_room(query, self._search.graph.num_entities)
         trace = self._search.trace(query)
         scores = np.minimum(trace.scores(query), BEST_GUESS)
         scores[known] = 0

@@ -116,10 +116,12 @@ def sample_cases(
     accept: Callable[[Query], bool] | None = None,
     *,
     max_hard: int = MAX_HARD_ANSWERS,
+    quiet: bool = False,
 ) -> list[Case]:
     """Distinct queries with 1 to `max_hard` answers in `full` that `known` lacks. `accept` may veto one.
 
-    A graph that has too few of a type gives what it has, and says so. Fewer are a prefix of more.
+    A graph that has too few of a type gives what it has, and says so unless `quiet`.
+    Fewer are a prefix of more.
     """
     sampler = _CaseSampler(known, full, seed, max_hard)
     cases, shortfalls = [], []
@@ -128,7 +130,7 @@ def sample_cases(
         cases += found
         if len(found) < per_type:
             shortfalls.append(f"{name} {len(found):,}")
-    if shortfalls:
+    if shortfalls and not quiet:
         note(f"Found fewer than {per_type:,} queries with held-out answers: {', '.join(shortfalls)}.")
     return cases
 

@@ -27,7 +27,8 @@ class Reading(NamedTuple):
     start: Tensor  # [Q, D]
 
     def take(self, rows: Tensor) -> "Reading":
-        return Reading(*(part[rows] for part in self))
+        # Plain indexing adds up repeated rows' gradients in an order that varies between runs.
+        return Reading(*(part.index_select(0, rows) for part in self))
 
 
 class Relations(NamedTuple):
@@ -92,7 +93,9 @@ class ChainModel(nn.Module):
         return (logits + _LIKENESS_SCALE * nn.functional.pad(likeness, (0, 1))).log_softmax(1), context
 
     def advance(self, relations: Relations, state: Tensor, context: Tensor, slots: Tensor) -> Tensor:
-        return self.decoder(torch.cat([relations.slots[slots], context], 1), state)
+        return self.decoder(
+            torch.cat([relations.slots.index_select(0, slots % len(relations.slots)), context], 1), state
+        )
 
     def log_likelihood(
         self, reading: Reading, relations: Relations, chains: Sequence[Sequence[int]]

@@ -5,10 +5,12 @@ import json
 import re
 import shlex
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+import torch
 from fastapi.testclient import TestClient
 
 import fid_kg
@@ -108,8 +110,10 @@ def observe(world, folder, reader):
 
 
 @pytest.fixture(scope="module")
-def observed(tmp_path_factory, tiny_t5):
+def observed(request, tmp_path_factory, tiny_t5):
     folder, worlds = tmp_path_factory.mktemp("worlds"), (World(0, 1), World(0, 2))
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)  # weights are compared bit for bit, and threads may add in any order
     with patch("fid_kg.progress._SECONDS_BETWEEN_LOG_LINES", float("inf")):
         return [(world, observe(world, folder / str(world.secret_seed), tiny_t5)) for world in worlds], folder
 
