@@ -70,7 +70,7 @@ def bars(page: str) -> list[Bar]:
         Bar("Retrieving a subgraph by PCST", "PyTorch Geometric", ratio("Retrieval", "PyG, ms", "Ours, ms")),
         Bar(
             "Predicting a query's missing answers",
-            "a beam search in torch, with the same weights",
+            "an unbatched beam search over the same weights",
             ratio("FB15k-237", "Beam search, ms", "Ours, ms"),
         ),
         Bar(
