@@ -65,10 +65,16 @@ def adjacency(facts: Triples, entities: int, relations: int) -> dict[str, Any]:
     }
 
 
-def ranges(starts: NDArray, sizes: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Concatenate `range(start, start + size)` for each pair; also say which pair each value came from."""
-    owner = np.repeat(np.arange(len(starts)), sizes)
-    return owner, np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner]
+def joined_ranges(starts: NDArray, sizes: NDArray) -> NDArray:
+    """`range(start, start + size)` for each pair, end to end."""
+    values = (starts + sizes - sizes.cumsum()).repeat(sizes)
+    values += np.arange(len(values))
+    return values
+
+
+def ranges(starts: NDArray, sizes: NDArray) -> tuple[NDArray, NDArray]:
+    """Which pair each of `joined_ranges` came from, and the values."""
+    return np.arange(len(starts)).repeat(sizes), joined_ranges(starts, sizes)
 
 
 def _starts_run(values: NDArray) -> NDArray[np.bool_]:

@@ -5,6 +5,7 @@ from bisect import bisect_left
 import numpy as np
 from numpy.typing import NDArray
 
+from fid_kg.graph.layout import joined_ranges
 from fid_kg.graph.view import GraphView
 
 Entities = NDArray[np.integer]  # sorted and distinct
@@ -34,7 +35,7 @@ class Runs:
         if len(self.sizes) <= _FEW:
             spans = zip(self._starts.tolist(), self.sizes.tolist(), strict=True)
             return np.concatenate([self._neighbours[start : start + size] for start, size in spans])
-        return self._neighbours[_positions(self._starts, self.sizes)]
+        return self._neighbours[joined_ranges(self._starts, self.sizes)]
 
     def owners(self) -> NDArray:
         """For each of `ends`, the position of the entity that it was reached from."""
@@ -43,6 +44,7 @@ class Runs:
 
 class Edges:
     def __init__(self, graph: GraphView) -> None:
+        self._graph = graph
         self._store = store = graph._store
         self.num_entities = graph.num_entities
         # A memory view gives Python integers several times faster than its array.
@@ -75,11 +77,11 @@ class Edges:
         elif len(entities) * 12 < self.num_entities:
             first = store.entity_starts[entities]
             counts = store.entity_starts[entities + 1] - first
-            handles = _positions(first, counts)
+            handles = joined_ranges(first, counts)
             hits = (store.slot_ids[handles] == slot).nonzero()[0]
             rows, handles = counts.cumsum().searchsorted(hits, "right"), handles[hits]
         else:
-            holders, handles = self._scan(slot)
+            holders, _, _, handles = self._graph.slots_of(slot)
             position: np.ndarray = np.full(self.num_entities, -1, np.int32)
             position[entities] = np.arange(len(entities), dtype=np.int32)
             rows = position[holders]
@@ -87,7 +89,7 @@ class Edges:
         return Runs(store.neighbours, rows, store.slot_starts[handles], store.slot_starts[handles + 1])
 
     def holders(self, slot: int) -> Entities:
-        return self._scan(slot)[0]
+        return self._graph.slots_of(slot).source
 
     def distinct(self, entities: NDArray) -> Entities:
         if len(entities) < 2:
@@ -119,14 +121,3 @@ class Edges:
         end = self._entity_starts[entity + 1]
         handle = bisect_left(self._slot_ids, slot, self._entity_starts[entity], end)
         return handle if handle < end and self._slot_ids[handle] == slot else -1
-
-    def _scan(self, slot: int) -> tuple[Entities, NDArray]:
-        handles = (self._store.slot_ids == slot).nonzero()[0]
-        return self._store.entity_starts.searchsorted(handles, "right") - 1, handles
-
-
-def _positions(starts: NDArray, sizes: NDArray) -> NDArray:
-    """`range(start, start + size)` for each pair, end to end."""
-    positions = (starts + sizes - sizes.cumsum()).repeat(sizes)
-    positions += np.arange(len(positions))
-    return positions
